@@ -1,0 +1,29 @@
+"""Compare language models under shared sampling noise.
+
+These four names are the public API. They are imported on first use, so that analysis never
+imports torch and the engine never imports pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from coupled.findings.compare import compare
+    from coupled.findings.rank import rank
+    from coupled.results.sources import load
+    from coupled.sampling.processor import CoupledLogitsProcessor
+
+__all__ = ["CoupledLogitsProcessor", "compare", "load", "rank"]
+
+_HOMES = {
+    "CoupledLogitsProcessor": "coupled.sampling.processor",
+    "compare": "coupled.findings.compare",
+    "load": "coupled.results.sources",
+    "rank": "coupled.findings.rank",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coupled' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

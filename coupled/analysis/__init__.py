@@ -1,0 +1,1 @@
+"""The side of analyze.py: one module per command."""

@@ -1,0 +1,1 @@
+"""Load a variant, schedule its rows, decode them and score given text."""

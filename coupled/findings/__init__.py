@@ -1,0 +1,1 @@
+"""Tables of findings: the statistics applied to a frame of results."""

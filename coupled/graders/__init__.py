@@ -1,0 +1,1 @@
+"""Turn a reply into an answer and a score."""

@@ -1,0 +1,1 @@
+"""The row schema, the local store, its wandb mirror and importers."""

@@ -1,0 +1,1 @@
+"""Token keys, keyed Gumbel noise and the kernels that sample with it."""

@@ -1,0 +1,1 @@
+"""The side of launch.py: typed config, sweeper, launcher and the job."""

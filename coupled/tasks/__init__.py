@@ -1,0 +1,1 @@
+"""Questions, dataset loaders and prompt formats."""
