@@ -1,0 +1,1 @@
+"""A pairwise judge for open-ended responses."""
