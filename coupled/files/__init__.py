@@ -1,1 +1,1 @@
-"""Read the files that people really save, and write files that cannot be torn."""
+"""Every reader and writer of users' files."""

@@ -1,0 +1,71 @@
+"""Numbers from a column of cells, as people and spreadsheets write them."""
+
+import math
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import UserError
+
+_WORDS = {
+    **dict.fromkeys(("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"), math.nan),
+    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), 1.0),
+    **dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), 0.0),
+    **dict.fromkeys(("inf", "+inf", "infinity"), math.inf),
+    **dict.fromkeys(("-inf", "-infinity"), -math.inf),
+}
+_SPELLINGS = {  # by decimal mark; the other mark, a space or an apostrophe may group thousands
+    mark: re.compile(
+        rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other} '’][0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+        r"(?:e[-+]?[0-9]+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def to_numbers(series: pd.Series, what: str) -> pd.Series:
+    """Floats, with NaN for a blank. True is 1, and 50% is 0.5. `what` names the column in messages.
+
+    The whole column decides whether a comma is a decimal mark: 1,234 is read only if another cell tells.
+    """
+    if pd.api.types.is_numeric_dtype(series.dtype):
+        return pd.Series(series.to_numpy(float, na_value=np.nan), index=series.index, name=series.name)
+    codes, cells = pd.factorize(series.astype("str"))  # a missing cell gets the code -1
+    readings = [_readings(cell) for cell in cells]
+
+    def place(code: int) -> str:
+        return f"{cells[code][:40]!r} (row {np.argmax(codes == code) + 1})"
+
+    if {} in readings:
+        raise UserError(f"{what}: {place(readings.index({}))} is not a number. Mend it, or leave it empty.")
+    only = {next(iter(reading)): code for code, reading in enumerate(readings) if len(reading) == 1}
+    if len(only) == 2:
+        raise UserError(
+            f"{what} mixes decimal points, as in {place(only['.'])}, with decimal commas, as in "
+            f"{place(only[','])}. Use one of them throughout."
+        )
+    for code, reading in enumerate(readings):
+        if not only and "," in cells[code]:
+            raise UserError(
+                f"{what}: {place(code)} could be {reading[',']:g} or {reading['.']:g}. "
+                "Write numbers with a decimal point and no thousands separator."
+            )
+    mark = next(iter(only), ".")
+    values = np.array([reading[mark] for reading in readings] + [math.nan])
+    return pd.Series(values[codes], index=series.index, name=series.name)
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that can spell it."""
+    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip().removeprefix("'").casefold()
+    if text in _WORDS:
+        return dict.fromkeys(_SPELLINGS, _WORDS[text])
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    return {
+        mark: float(re.sub(rf"[^-+0-9e{mark}]", "", text).replace(",", ".")) / scale
+        for mark, spelling in _SPELLINGS.items()
+        if spelling.fullmatch(text)
+    }

@@ -1,0 +1,82 @@
+"""Finds the table in a grid of text cells: the header under any titles, and the rows under it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from coupled.errors import UserError, note
+from coupled.files import limits
+
+Row = list[str]
+HEAD = 100  # the header is looked for among this many rows that are not empty
+
+
+def column_key(name: object) -> str:
+    """A column's name without case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
+
+
+def count_expected(names: Iterable[object], expect: Collection[str]) -> int:
+    return len({column_key(name) for name in names} & {column_key(name) for name in expect})
+
+
+def is_empty(row: Row) -> bool:
+    return not "".join(row).strip()
+
+
+def width(row: Row) -> int:
+    """The place of the last cell that is filled."""
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+
+
+def find_header(rows: Sequence[Row], expect: Collection[str]) -> int:
+    """The first row with the most expected names, or else the first that is filled like the rows below."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = max(Counter(filled).items(), key=lambda item: (item[1], item[0]))[0]
+    by_shape = next(i for i, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
+    hits = [count_expected(row, expect) for row in rows]
+    best = hits.index(max(hits))
+    # One match below a plausible header is a cell's value, such as the option "answer".
+    return (
+        best if hits[best] > 1 or (hits[best] and (best < by_shape or filled[by_shape] < usual)) else by_shape
+    )
+
+
+def to_columns(rows: list[Row], lines: list[int], expect: Collection[str], path: Path) -> dict[str, Row]:
+    """Columns by name. `rows` has no empty row, and `lines` says where each is in the file."""
+    if not rows:
+        raise UserError(f"{path} is empty. It needs a header row and one row for each record.")
+    top = find_header(rows[:HEAD], expect)
+    header = rows[top]
+    limits.check_shape(len(rows), len(header), path)
+    if top:
+        note(f"{path}: line {lines[top]} was taken as the header, and the lines above it as titles.")
+    size, named, body, short = len(header), width(header), [], []
+    for row, line in zip(rows[top + 1 :], lines[top + 1 :], strict=True):
+        if len(row) > size and width(row) > size:
+            raise UserError(
+                f"{path}, line {line}: {width(row)} cells under a header of {size}. "
+                "Name every column, and put double quotes around a cell that holds the separator."
+            )
+        if len(row) < named:
+            short.append(line)
+        if len(row) != size:
+            row = (row + [""] * size)[:size]
+        if named == 1 or row[1:] != header[1:] or row[0].lstrip("\ufeff") != header[0]:
+            body.append(row)  # files that were joined repeat their header
+    if short:
+        note(
+            f"{path}: {len(short)} row(s) have fewer cells than the header, the first on line {short[0]}. "
+            "Their last cells were read as empty; check that the file is not cut off."
+        )
+    columns: dict[str, Row] = {}
+    for place, name in enumerate(header):
+        cells = [row[place] for row in body]
+        name = name.strip()
+        if name in columns and columns[name] != cells:
+            raise UserError(f"{path} has two columns named {name!r}. Rename or remove one.")
+        if name or not is_empty(cells):
+            columns[name or f"Unnamed: {place}"] = cells
+    return columns

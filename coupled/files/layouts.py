@@ -1,0 +1,54 @@
+"""The layouts in which people, and pandas, put a table into JSON."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from coupled.files import grid, limits
+from coupled.files.text import json_objects
+
+_WRAPPERS = ("data", "rows", "records", "items", "examples", "questions", "results", "samples")
+
+
+def json_columns(values: list[Any], expect: Collection[str], path: Path) -> dict[str, list[Any]]:
+    if len(values) == 1 and isinstance(values[0], dict):
+        values = _unwrap(values[0], expect)
+    records = json_objects(values, path)
+    names = dict.fromkeys(name for record in records for name in record)
+    limits.check_shape(len(records), len(names), path)
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _unwrap(table: dict[str, Any], expect: Collection[str]) -> list[Any]:
+    """The records of a file that is one object, which may be a single record itself."""
+    parts = list(table.values())
+    names, rows = table.get("columns"), table.get("data")
+    if (
+        _all(names, str)
+        and _all(rows, list)
+        and {len(row) for row in table["data"]} == {len(table["columns"])}
+    ):
+        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+    lists = [name for name, part in table.items() if _all(part, dict)]
+    for name in lists:
+        if grid.count_expected(table[name][0], expect) > grid.count_expected(table, expect):
+            return table[name]
+    if len(lists) == 1 and (len(table) == 1 or lists[0].lower() in _WRAPPERS):
+        return table[lists[0]]
+    if _all(parts, list) and len({len(part) for part in parts}) == 1:
+        return [dict(zip(table, row, strict=True)) for row in zip(*parts, strict=True)]
+    if _all(parts, dict):
+        inner = dict.fromkeys(key for part in parts for key in part)
+        keyed_by_row = all(key.isdigit() for key in table) and not all(key.isdigit() for key in inner)
+        if keyed_by_row or grid.count_expected(inner, expect) > grid.count_expected(table, expect):
+            return parts
+        records: dict[str, dict[str, Any]] = {key: {} for key in inner}
+        for name, part in table.items():
+            for key, value in part.items():
+                records[key][name] = value
+        return list(records.values())
+    return [table]
+
+
+def _all(values: object, kind: type) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
