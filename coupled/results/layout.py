@@ -59,7 +59,19 @@ SCHEMAS = {
             "seconds": pa.float64(),
         }
     ),
-    "verdicts": pa.schema({"judge": _TEXT, "key": _TEXT, "winner": _TEXT, "reply": _TEXT, "details": _TEXT}),
+    "verdicts": pa.schema(
+        {
+            "judge": _TEXT,
+            "judge_name": _TEXT,
+            "question_id": _TEXT,
+            "first_run": _TEXT,
+            "second_run": _TEXT,
+            "call": _TEXT,
+            "outcome": _TEXT,
+            "reason": _TEXT,
+            "time": pa.float64(),
+        }
+    ),
 }
 
 

@@ -131,17 +131,6 @@ class CrossScore:
     seconds: float = 0.0
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """One reply of a judge to one ordered pair of texts."""
-
-    judge: str  # the judge's version: it covers the model and the rubric
-    key: str  # covers the question and the two texts in the order shown
-    winner: str | None  # "A", "B" or "tie"; None if the reply gave no verdict
-    reply: str = ""
-    details: dict[str, Any] = field(default_factory=dict, hash=False)
-
-
 def sampling_name(sampling: Sampling) -> str:
     """Such as `T=0.7 top_p=0.9 max=256`. Settings that differ never share a name."""
     words = [f"T={sampling.temperature!r}".removesuffix(".0")]

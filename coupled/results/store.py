@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,8 +21,11 @@ from coupled.files.atomic import write_atomic
 from coupled.graders.records import Grade
 from coupled.results.layout import SCHEMAS, join_tables, to_table
 from coupled.results.parts import DAMAGED, read_columns, read_parts, set_aside, write_part
-from coupled.results.schema import FORMAT_VERSION, CrossScore, Run, Sample, Verdict, grading_basis
+from coupled.results.schema import FORMAT_VERSION, CrossScore, Run, Sample, grading_basis
 from coupled.tasks.question import Question
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MARKER = "study.json"
 _SAMPLE_FIELDS = [field.name for field in fields(Sample)]
@@ -104,7 +107,9 @@ class Store:
         return {row["question_id"]: _question(row) for row in rows}
 
     def add_samples(self, samples: Iterable[Sample]) -> None:
-        rows = [{**vars(s), "sample": s.id, "tokens": len(s.token_ids), "logprob": s.logprob} for s in samples]
+        rows = [
+            {**vars(s), "sample": s.id, "tokens": len(s.token_ids), "logprob": s.logprob} for s in samples
+        ]
         self._add("samples", rows)
 
     def samples(self, run_keys: Collection[str] | None = None) -> list[Sample]:
@@ -121,7 +126,11 @@ class Store:
         return done
 
     def add_grades(
-        self, version: str, samples: Sequence[Sample], grades: Sequence[Grade], questions: Mapping[str, Question]
+        self,
+        version: str,
+        samples: Sequence[Sample],
+        grades: Sequence[Grade],
+        questions: Mapping[str, Question],
     ) -> None:
         """One grade for each sample. They count while `version` is the one given to `set_grader`."""
         bases = {key: grading_basis(questions[key]) for key in {sample.question_id for sample in samples}}
@@ -173,14 +182,12 @@ class Store:
         rows = self._rows("cross", _among("scorer", scorers))
         return {(row["sample"], row["scorer"]): CrossScore(**row) for row in rows}
 
-    def add_verdicts(self, verdicts: Iterable[Verdict]) -> None:
-        self._add("verdicts", [{**vars(verdict), "details": _json(verdict.details)} for verdict in verdicts])
+    def add_verdicts(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._add("verdicts", rows)
 
-    def verdicts(self, judge: str | None = None) -> list[Verdict]:
-        """The newest for each judge version and key, in the order in which those were first stored."""
-        rows = self._rows("verdicts", None if judge is None else ("judge", [judge]))
-        newest = {(row["judge"], row["key"]): row for row in rows}
-        return [Verdict(**{**row, "details": json.loads(row["details"])}) for row in newest.values()]
+    def verdicts(self) -> "pd.DataFrame":
+        """One row per half battle, oldest first and with repeats."""
+        return self.read("verdicts", SCHEMAS["verdicts"].names).to_pandas()
 
     def read(
         self, kind: str, columns: Sequence[str], among: tuple[str, Collection[Any]] | None = None
