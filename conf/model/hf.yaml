@@ -1,0 +1,4 @@
+# @package model
+# Any model: model=hf model.path=<hub name or folder>
+name: null
+path: ???

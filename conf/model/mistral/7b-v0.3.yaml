@@ -1,0 +1,3 @@
+# @package model
+name: mistral/7b-v0.3
+path: mistralai/Mistral-7B-Instruct-v0.3

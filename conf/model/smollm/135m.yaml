@@ -1,0 +1,3 @@
+# @package model
+name: smollm/135m
+path: HuggingFaceTB/SmolLM2-135M-Instruct
