@@ -1,0 +1,256 @@
+"""Reads the option that a reply commits to, and never guesses."""
+
+import re
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+
+from coupled.graders.options import NOUN, Mention, Options
+from coupled.graders.records import Grade, Reply
+from coupled.graders.statements import (
+    ANSWER_CUE,
+    BOX,
+    END_BOX,
+    IS,
+    REACH,
+    SENTENCE_END,
+    Rank,
+    Statement,
+    corrects,
+    is_meant,
+    own_part,
+    sentence_from,
+    settle,
+)
+
+_BEST = r"(?:correct|right|best|final|closest|most (?:\w+ )?(?:likely|accurate|appropriate|suitable|\w+ble))"
+_PICK = r"(?:choose|pick|select|go (?:with|for)|going with|opt for|say|vote for|settle on|stick with|answer|guess)"
+_STATED = re.compile(
+    rf"{ANSWER_CUE}|{BOX}"
+    rf"|\b(?:{_BEST}|my) (?:{NOUN}|one|response|statement|pick|selection|guess|match|solution)"
+    rf"(?: (?:here|(?:to|for|from|among|of|in|that) [^\n.:]{{1,80}}?))?(?:{IS} ?:?| ?:)"
+    rf"|\b(?:i|we)(?:'d|'ll|'m| would| will| am| must| should)?(?: \w+ly| therefore| have to)? {_PICK}\b:?"
+    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?|^(?:choice|selection|solution|conclusion):(?=[^\n]{{1,6}}$)",
+    re.I | re.M,
+)
+_HINTED = re.compile(
+    rf"(?P<strong>\b(?:it|that|this|which|{NOUN}){IS}|\b(?:so|thus|hence|therefore|namely|i mean|i meant|make that)\b,?"
+    r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with|go with)\b"
+    rf"|\b(?:actually|wait|no|sorry),|\b(?:correction|correct):|→|=>)|{IS}:?",
+    re.I,
+)
+_CALLED_RIGHT = re.compile(
+    rf"[.,]?(?: \([^\n()]{{1,80}}\))?(?:(?:[.:,]| [-–—])? (?:this|that|which))?(?:{IS}| seems| looks) "
+    rf"(?:(?P<answer>(?:the|my|our) (?:only )?(?:{_BEST} )?answer|the {_BEST} (?:{NOUN}|one|response))"
+    rf"|(?:the )?(?:only )?(?:correct|right|best|closest)(?! (?:that|in|about|only|if|when)\b))\b"
+    r"|(?:[.:]| [-–—])? \(?(?:correct(?=[.)!\n]|$)|[✓✔✅])| (?:fits|matches) best",
+    re.I,
+)
+_CALLED_WRONG = re.compile(r" (?:is|was|would be|seems) (?:wrong|incorrect|not|tempting|false)\b| (?:isn't|can't)")
+_GAP = re.compile(rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:(?:either|both|probably|clearly|maybe) )?{BOX}?", re.I)
+_ALSO = re.compile(
+    rf"{END_BOX}?(?:,? (?P<word>or|and|and/or|&)(?: maybe| possibly| perhaps)? | \((?:or) |, ?| ?/ ?){BOX}?", re.I
+)
+_GOES_ON = re.compile(r" (?!or\b|and\b|because\b|since\b|are (?:both )?(?:correct|right))\w")
+_STOPS = re.compile(rf"{END_BOX}?(?:$|\n|[.!](?:\s|$)|,? (?:because|since|as|not)\b)")
+_ASIDE = re.compile(r"\b(?:explanation|because|other|others|why|reason(?:ing)?|incorrect|wrong)\b", re.I)
+_DOUBT = re.compile(r"\b(?:not|no|none|neither|cannot|wrong|incorrect|unlike|except|out|eliminat\w+|if)\b|n't|\?", re.I)
+
+
+def grade_choice(reply: Reply, text: str) -> Grade:
+    question = reply.question
+    order = reply.order or range(len(question.options))
+    shown = [question.options[index] for index in order]
+    labels = reply.labels or ascii_uppercase[: len(shown)]
+    place = read_choice(text, shown, labels, question.text, reply.finish_reason == "length")
+    answer = None if place is None else ascii_uppercase[order[place]]
+    return Grade(answer, None if question.target is None else float(answer == question.target))
+
+
+def read_choice(
+    text: str, texts: Sequence[str], labels: Sequence[str], question: str = "", cut_off: bool = False
+) -> int | None:
+    """The place, among the options as shown, of the one that the reply commits to."""
+    options = Options(labels, texts)
+    text, ran_on = own_part(text, question, lambda part: _read(part, options, False) is not None)
+    return _read(text, options, cut_off and not ran_on)
+
+
+def _read(text: str, options: Options, cut_off: bool) -> int | None:
+    text = options.clean(text)
+    statements = [*_stated(text, options), *_called_right(text, options), *_shown(text, options, cut_off)]
+    if not cut_off:
+        statements += _hinted(text, options)
+    held = settle(text, statements)
+    if held is None:
+        return None if cut_off else _only_mention(text, options)
+    if held.rank == Rank.HINTED and len({statement.value for statement in statements}) > 1:
+        last = len(text) - held.start <= len(sentence_from(text, held.start)) + 1
+        if not last and not corrects(text, 0, held.start):
+            return None
+    return None if _is_taken_back(text, held, options) else held.value
+
+
+def _read_one(text: str, start: int, options: Options) -> Mention | None:
+    """The option at `start`, with no place if it is the first of several."""
+    gap = _GAP.match(text, start)
+    assert gap
+    mention = options.read(text, gap.end())
+    if not mention or _CALLED_WRONG.match(text, mention.end):
+        return None
+    if "\n" in gap[0] and _opens_list(text, mention, options):
+        return None
+    also = _ALSO.match(text, mention.end)
+    other = also and options.read(text, also.end())
+    if also and other and other.place != mention.place and other.labelled == mention.labelled:
+        if also["word"] == "or" or not _GOES_ON.match(text, other.end):
+            return Mention(None, other.end)
+    return mention
+
+
+def _stated(text: str, options: Options) -> Iterator[Statement[int]]:
+    for cue in _STATED.finditer(text):
+        mention = _read_one(text, cue.end(), options)
+        if mention and cue[0] == BOX and mention.place is None and not mention.labelled:
+            continue
+        if mention and cue[0] == "####" and not _STOPS.match(text, mention.end):  # a heading
+            continue
+        if not mention and cue[0] not in (BOX, "####"):
+            mention = _marked_in_sentence(text, cue.end(), options)
+        if mention and is_meant(text, cue.start(), mention.end):
+            yield Statement(cue.end(), Rank.STATED, mention.place)
+
+
+def _marked_in_sentence(text: str, start: int, options: Options) -> Mention | None:
+    """As in "The answer is the red planet (C)"."""
+    sentence = sentence_from(text, start)
+    found = [mention for _, mention in _mentions(sentence, options) if mention.marked]
+    if len({mention.place for mention in found}) != 1 or _DOUBT.search(sentence):
+        return None
+    return Mention(found[-1].place, start + found[-1].end) if _STOPS.match(sentence, found[-1].end) else None
+
+
+def _mentions(text: str, options: Options) -> Iterator[tuple[int, Mention]]:
+    """Each offered label in its own letter case, with its start."""
+    names = "|".join(map(re.escape, options.labels))
+    end = 0
+    for found in re.finditer(rf"(?<![^\s])(?:(?i:{NOUN}) )?[(\[]?(?:{names})(?!\w)", text):
+        mention = options.read(text, found.start()) if found.start() >= end else None
+        if mention and mention.place is not None:
+            end = mention.end
+            yield found.start(), mention
+
+
+def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
+    """As in "B is correct"."""
+    for start, mention in _mentions(text, options):
+        praise = _CALLED_RIGHT.match(text, mention.end)
+        before = text[max(start - 30, 0) : start]
+        if not praise or not is_meant(text, start, praise.end()) or re.search(r"\b(?:nor|neither) $", before):
+            continue
+        if not (mention.marked or mention.quoted) and re.search(r"(?i)\b(?:vitamin|type|statement|plan) $", before):
+            continue
+        several = re.search(rf"(?<!\w){options.pattern}\)? (?:or|and) $", before)
+        yield Statement(start, Rank.STATED if praise["answer"] else Rank.HINTED, None if several else mention.place)
+    for praise in re.finditer(rf"(?i) is the (?:{_BEST} (?:{NOUN}|one)|answer)\b", text):
+        ends = list(SENTENCE_END.finditer(text, max(praise.start() - REACH, 0), praise.start()))
+        start = ends[-1].end() if ends else 0
+        start += len(re.match(r"(?i) ?(?:(?:so|thus|hence|therefore),? )?", text[start : start + 12])[0])  # type: ignore[index]
+        named = options.read(text, start)
+        if named and not named.labelled and named.end == praise.start():
+            yield Statement(start, Rank.STATED, named.place)
+
+
+def _hinted(text: str, options: Options) -> Iterator[Statement[int]]:
+    for cue in _HINTED.finditer(text):
+        mention = _read_one(text, cue.end(), options)
+        if not mention or not is_meant(text, cue.start(), mention.end):
+            continue
+        plain = not (mention.marked or mention.quoted)
+        if plain and (text[mention.end - 1].isdigit() or text[mention.end - 1] not in "".join(options.labels)):
+            if not corrects(text, 0, cue.end()):  # "x is 2" and "so is b" name no option
+                continue
+        if not mention.labelled and not (cue["strong"] and corrects(text, 0, cue.end())):
+            continue
+        if mention.place is not None and (_STOPS.match(text, mention.end) or (cue["strong"] and not plain)):
+            yield Statement(cue.end(), Rank.HINTED, mention.place)
+
+
+def _shown(text: str, options: Options, cut_off: bool) -> Iterator[Statement[int]]:
+    """An option that opens the reply, or fills its last line."""
+    first = _read_one(text, 0, options)
+    if first and not _opens_list(text, first, options):
+        rest = text[first.end : first.end + REACH]
+        numbered = text[0].isdigit() and first.labelled and not first.quoted and re.match(r"[.:]? \w", rest)
+        if _STOPS.match(rest) or (first.labelled and re.match(r"[.:,;]| [-–—(]", rest)) or text[first.end - 1] == ")":
+            if not (numbered and first.place == 0) and not re.match(r"[^\n]{0,80} is (?:wrong|incorrect)", rest):
+                yield Statement(0, Rank.SHOWN, first.place)
+    start = text.rfind("\n") + 1
+    last = _read_one(text, start, options) if start and not cut_off else None
+    if last and last.place is not None and last.labelled and text[last.end :] in ("", "."):
+        above = options.read(text, text.rfind("\n", 0, start - 1) + 1)
+        listed = above and above.labelled and above.place != last.place and (last.quoted or above.end == start - 1)
+        if not listed and not (last.quoted and _ends_list(text[:start], last, options)):
+            yield Statement(start, Rank.SHOWN, last.place)
+
+
+def _opens_list(text: str, first: Mention, options: Options) -> bool:
+    """Whether the reply goes through the options, so that the first of them is no answer."""
+    if first.place is None or not first.labelled:
+        return False
+    rest = text[first.end : first.end + 5 * REACH]
+    for start, mention in _mentions(rest, options):
+        between = rest[:start]
+        if mention.place == first.place:
+            return False
+        if re.fullmatch(r"(?i)[\s.,;|]*(?:or )?", between):
+            return mention.quoted == first.quoted and not _CALLED_WRONG.match(rest, mention.end)
+        if between.endswith("\n") and mention.labelled:
+            own_line, _, below = between.partition("\n")
+            alone = own_line in ("", ".") and (not first.quoted or bool(_ASIDE.search(below)))
+            return first.place == 0 and mention.place == 1 and not alone and not re.search(r"(?i)\bothers?\b", below)
+    return False
+
+
+def _ends_list(above: str, last: Mention, options: Options) -> bool:
+    """Whether the lines above show the option before this one, and not this one."""
+    places = [mention.place for start, mention in _mentions(above, options) if above[start - 1] == "\n"]
+    return bool(places) and last.place not in places and places[-1] == (last.place or 0) - 1
+
+
+def _only_mention(text: str, options: Options) -> int | None:
+    """The one option that a reply names at all, as in "Rust forms on (B) iron" or "It is Mars"."""
+    named = [(start, mention) for start, mention in _mentions(text, options) if mention.marked or mention.quoted]
+    if named:
+        start, mention = named[-1]
+        ends = list(SENTENCE_END.finditer(text, max(start - REACH, 0), start))
+        sentence = text[ends[-1].end() if ends else max(start - REACH, 0) : start] + sentence_from(text, mention.end)
+        sure = mention.quoted or _STOPS.match(text, mention.end) and not options.labels[0].isdigit()
+        alone = len({other.place for _, other in named}) == 1
+        return mention.place if alone and sure and not _DOUBT.search(sentence) else None
+    lower = text.lower()
+    quoted = [
+        place
+        for place, option in enumerate(options.texts)
+        if option and re.search(rf"(?<![\w.-]){re.escape(option)}(?![\w-]|[.,]\d)", lower)
+    ]
+    place = max(quoted, key=lambda place: len(options.texts[place]), default=None)
+    if place is None or any(options.texts[other] not in options.texts[place] for other in quoted):
+        return None
+    option = options.texts[place]
+    sentences = [sentence.strip() for sentence in SENTENCE_END.split(lower) if sentence.strip()]
+    for sentence in sentences[:1] + sentences[-1:]:
+        before, found, after = sentence.rpartition(option)
+        ends_on_it = not after and re.search(r"(?:\b(?:is|are|was|were|be)|'s):? (?:the |an? )?$", before[-20:])
+        opens_with_it = len(sentences) == 1 and not before and after.startswith(" is the ")
+        if found and (ends_on_it or opens_with_it) and not _DOUBT.search(before + after) and f"{sentence}?" not in lower:
+            return place if options.texts.count(option) == 1 else None
+    return None
+
+
+def _is_taken_back(text: str, held: Statement[int], options: Options) -> bool:
+    """As in "The answer is A. Wait, it is not A", with nothing put in its place."""
+    for cue in re.finditer(rf"(?i)\b(?:answer|it){IS} not ", text[held.start :]):
+        mention = options.read(text, held.start + cue.end())
+        if mention and mention.place == held.value and is_meant(text, held.start + cue.start(), mention.end):
+            return True
+    return False

@@ -1,0 +1,248 @@
+"""Reads the number that a reply commits to, and compares exact values."""
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+
+from coupled.graders.quantities import BOLD, Quantity, clean, find_quantities, format_number, parse_number
+from coupled.graders.records import Grade, Reply
+from coupled.graders.statements import (
+    ANSWER_CUE,
+    BOX,
+    END_BOX,
+    IS,
+    REACH,
+    SENTENCE_END,
+    Rank,
+    Statement,
+    corrects,
+    is_meant,
+    own_part,
+    sentence_from,
+    settle,
+)
+
+Given = frozenset[Fraction | None]  # the numbers in the question
+
+_STATED = re.compile(
+    rf"{ANSWER_CUE}|{BOX}|(?-i:^A:)(?= ?-?\$?[\d.][^\n]{{0,40}}\Z)|\bfinal answer\b"
+    rf"|\b(?:final|correct) (?:result|value|number|total|amount|count)(?:{IS} ?:?| ?[:=])",
+    re.I | re.M,
+)
+_GAP = re.compile(r"[ :]{0,3}\n?(?:[-*•] )?")
+_DIRECT = re.compile(
+    rf"[ (\[{{\"'{BOX}]*(?:(?:either|between|about|approximately|around|exactly|[a-z] ?=|=) ?)?", re.I
+)
+_REASON = re.compile(
+    r",? \b(?:because|since|as(?! (?:many|much))|which|not(?! only)|rather than|instead of|given that|assuming)\b|;",
+    re.I,
+)
+_BRACKETS = re.compile(r" \([^()]*\)(?! ?[-+×*/÷=])")
+_HEDGE = re.compile(r"%?(?: [a-z]+)?,? \(?(?:or|to)(?: maybe| possibly| perhaps| about)? |, (?=\S+,? (?:or|and) )", re.I)
+_OPERATOR = re.compile(r"%?\)? ?(?:[+×*÷]|[-x/](?= )) ?\(?")
+_ADJUNCT = re.compile(
+    r"\b(?:after|in|for|over|per|every|each|from|at|on|with|among|across|during|within|than|of|all|by|step|day)"
+    r" (?:the |all |these |those |her |his |their |a )?(?:first |next |last )?$",
+    re.I,
+)
+_CONCLUDES = re.compile(r"\W{0,4}(?:so|thus|therefore|hence|in total|in all|altogether|overall|finally)\b", re.I)
+_ASIDE = re.compile(
+    r"\W{0,4}(?:(?:let's |let me |to |we can |as a )?(?:double.)?(?:check|verif|confirm)|confidence|note\b"
+    r"|i(?: am|'m) \S+ (?:sure|confident)|let me know|i hope|hope |feel free)",
+    re.I,
+)
+_GIVES_UP = re.compile(
+    r"\b(?:cannot|can't|can not|unable to|impossible to|not possible to) (?:be )?"
+    r"(?:determin|tell|say|answer|solv|calculat|comput|know|work)|\b(?:not enough|insufficient) (?:information|data)"
+    r"|\b(?:don't|do not) know",
+    re.I,
+)
+_DANGLES = re.compile(
+    r"(?:[-+×*/÷=,:(]|\b(?:by|the|an?|and|or|of|to|is|are|so|we|with|for|from|then|plus|minus|times|that|which"
+    r"|has|gives|get|equals|be|she|he|they|need|must|will|add|subtract|multiply|divide))$"
+    r"|\b(?:we (?:need|must|have) to|(?:next|now|then),? we|let's|let me(?! know))\b[^.!?=\n]*[a-z]$",
+    re.I,
+)
+
+
+def grade_number(reply: Reply, text: str) -> Grade:
+    question = reply.question
+    value = read_number(text, question.text, reply.finish_reason == "length")
+    score = None
+    if question.target is not None:
+        score = float(value is not None and value == parse_target(question.target))
+    return Grade(None if value is None else format_number(value), score)
+
+
+def parse_target(target: str) -> Fraction | None:
+    """A target is one number, or a worked solution that ends in "#### number"."""
+    return parse_number(target.rpartition("####")[2])
+
+
+def read_number(text: str, question: str = "", cut_off: bool = False) -> Fraction | None:
+    given = frozenset(quantity.value for quantity in find_quantities(clean(question)))
+    text, ran_on = own_part(text, question, lambda part: bool(re.search(r"(?:=|\bis|####) \W{0,3}\d", part)))
+    marked = clean(text)
+    bold = [span.replace(BOLD, "") for span in re.findall(f"{BOLD}[^{BOLD}\n]{{1,80}}{BOLD}", marked)]
+    text = marked.replace(BOLD, "")
+    cut_off = cut_off and not ran_on
+    if cut_off:  # a number at the very end may have lost digits
+        text = text.rstrip("0123456789,") if not text.endswith(".") else text
+    unfinished = cut_off or bool(_DANGLES.search(text[-REACH:]))
+    sentences = list(_sentences(text))
+    statements = [*_stated(text, given, bold), *_shown(text, sentences, given, bold, unfinished)]
+    held = settle(text, statements)
+    if held or unfinished:
+        return held and held.value
+    return _last_said(sentences, given, bold)
+
+
+def _sentences(text: str) -> Iterator[tuple[int, str]]:
+    start = 0
+    for end in [*(mark.end() for mark in SENTENCE_END.finditer(text)), len(text)]:
+        if text[start:end].strip():
+            yield start, text[start:end].strip()
+        start = end
+
+
+def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Fraction]]:
+    last_equation = text.rfind("=")
+    for cue in _STATED.finditer(text):
+        gap = _GAP.match(text, cue.end())
+        assert gap
+        sentence = sentence_from(text, gap.end())
+        end = gap.end() + len(sentence)
+        if cue[0] == BOX:
+            sentence = text[cue.end() : cue.end() + 2 * REACH].partition(END_BOX)[0]
+        if not is_meant(text, cue.start(), end - 1) or _ASIDE.match(sentence) or sentence.startswith("not "):
+            continue
+        clause = _main_clause(sentence)
+        numbers = list(find_quantities(clause))
+        if not numbers:
+            continue
+        direct = bool(_DIRECT.fullmatch(clause, 0, numbers[0].start))
+        listed = direct and re.fullmatch(r"\d\.", sentence) and re.match(r" \w", text[end : end + 2])
+        if listed and ("\n" in gap[0] or cue[0] == "####"):  # the first step of a numbered list
+            continue
+        if direct and "=" not in clause[numbers[0].end :]:
+            if not (numbers[0].in_words and re.match(r" of\b", clause[numbers[0].end :])):
+                yield Statement(cue.end(), Rank.STATED, _sole_value(clause, numbers, 0))
+            continue
+        # "Answer:" and "####" may only head the working, which then goes on.
+        final = cue[0] == BOX or "final" in text[max(cue.start() - 8, 0) : cue.end()].lower()
+        follows = text[end : end + 5 * REACH].lstrip()
+        heads = cue[0].endswith((":", "#")) or "\n" in gap[0]
+        goes_on = (re.search(r"\d", follows) if heads else last_equation > end) and not _ASIDE.match(follows)
+        if (final or not goes_on) and (number := _pick(clause, given, bold)):
+            yield Statement(cue.end(), Rank.STATED, number.value)
+
+
+def _shown(
+    text: str, sentences: list[tuple[int, str]], given: Given, bold: list[str], unfinished: bool
+) -> Iterator[Statement[Fraction]]:
+    """A number that opens the reply on a line of its own, and what a later correction puts in its place."""
+    line = text[:REACH].partition("\n")[0]
+    first = next(find_quantities(line), None)
+    alone = first and first.start == 0 and re.fullmatch(r"%?(?: [A-Za-z]+){0,2}\.?", line[first.end :])
+    if first and (alone and not first.in_words or first.start == 0 and line.startswith((", because", " because"), first.end)):
+        concluded = any(_CONCLUDES.match(sentence) for _, sentence in sentences[-1:]) and not unfinished
+        if not concluded and not (unfinished and len(line) == len(text)):
+            yield Statement(0, Rank.SHOWN, first.value)
+    if unfinished:
+        return
+    for start, sentence in sentences[1:][-3:]:
+        number = _pick(_main_clause(sentence), given, bold)
+        if number and not _ASIDE.match(sentence) and not sentence.endswith("?"):
+            if corrects(text, 0, start + number.start + 1) and not number.in_words:
+                yield Statement(start + number.start + 1, Rank.HINTED, number.value)
+
+
+def _last_said(sentences: list[tuple[int, str]], given: Given, bold: list[str]) -> Fraction | None:
+    """With no stated answer: the last result, where one in bold outweighs the remarks after it."""
+    checks = [index for index, (_, text) in enumerate(sentences) if index and _ASIDE.match(text)]
+    if checks and not _CONCLUDES.match(sentences[-1][1]):
+        if any("=" in text or _CONCLUDES.match(text) for _, text in sentences[: checks[-1]]):
+            sentences = sentences[: checks[-1]] if len(sentences) - checks[-1] <= 3 else sentences
+    has_digits = any(re.search(r"\d", text) for _, text in sentences)
+    last: Quantity | None = None
+    worked = False
+    for index in reversed(range(len(sentences))):
+        sentence = sentences[index][1]
+        if last is None and _GIVES_UP.search(sentence):
+            return None
+        number = _pick(_main_clause(sentence[-2 * REACH :]), given, bold)
+        if not number or sentence.endswith("?") or (index and _ASIDE.match(sentence)):
+            continue
+        if number.in_words and (has_digits or number.value == 1 and len(sentence) > 20):
+            if not _CONCLUDES.match(sentence) or number.value == 1:
+                continue
+        if _is_bold(sentence, number, bold) and (not worked or index == 0 and "=" not in sentence):
+            return number.value
+        last, worked = last or number, worked or "=" in sentence
+        if _CONCLUDES.match(sentence) and (last is number or not worked and last.value in given):
+            return number.value
+    return last and last.value
+
+
+def _main_clause(sentence: str) -> str:
+    """The sentence without the reasons and brackets that follow its first number."""
+    first = next(find_quantities(sentence), None)
+    if first is None:
+        return sentence
+    head, rest = sentence[: first.end], sentence[first.end :]
+    if not re.match(r" \(or ", rest):
+        rest = _BRACKETS.sub("", rest)
+    reason = _REASON.search(rest)
+    if reason and not re.search(r"\b(?:so|therefore|thus|hence)\b|which (?:is|gives|makes|leaves|equals|means)", rest):
+        opens_with_reason = re.match(r"(?i)\W*(?:since|because|as|if)\b", head)
+        rest = rest if opens_with_reason else rest[: reason.start()]
+    return head + rest
+
+
+def _pick(clause: str, given: Given, bold: list[str]) -> Quantity | None:
+    """The result in a clause: what is bold, what follows its last "=", or its last number of its own."""
+    numbers = list(find_quantities(clause))
+    numbers = [number for number in numbers if not number.in_words] or numbers
+    if not numbers:
+        return None
+    places = range(len(numbers))
+    stressed = [place for place in places if _is_bold(clause, numbers[place], bold)]
+    results = [place for place in places if numbers[place].start > clause.rfind("=") >= 0]
+    if results or stressed:
+        place = results[0] if results else stressed[-1]
+    else:
+        aside = [bool(_ADJUNCT.search(clause, max(n.start - 30, 0), n.start)) for n in numbers]
+        new = [place for place in places if numbers[place].value not in given] if given else []
+        main = [place for place in places if not aside[place] or clause[numbers[place].start] == "$"]
+        place = ([place for place in new if place in main] or new or main or places)[-1]
+    number = numbers[place]
+    return Quantity(number.start, number.end, _sole_value(clause, numbers, place), number.in_words)
+
+
+def _sole_value(clause: str, numbers: list[Quantity], place: int) -> Fraction | None:
+    """The number's value, or None if it is one of two on offer or part of a sum that is not worked out."""
+    for left, right in zip(numbers[max(place - 1, 0) :], numbers[max(place, 1) : place + 2], strict=False):
+        between, before = clause[left.end : right.start], clause[max(left.start - 8, 0) : left.start]
+        hedged = _HEDGE.fullmatch(between) and not before.endswith("from ")
+        if hedged and left.value != right.value and not _is_restated(clause, left, right):
+            return None
+        if _OPERATOR.fullmatch(between) or (between == " and " and before.endswith("between ")):
+            return None
+    return numbers[place].value
+
+
+def _is_restated(clause: str, left: Quantity, right: Quantity) -> bool:
+    """As in "90 minutes, or 1.5 hours" and "0.25 or 25%": the same amount in another unit."""
+    units = [re.match(r"%| (?!or\b|to\b)[a-z]+|", clause[n.end : n.end + 20]) for n in (left, right)]
+    first, second = (unit[0].rstrip("s") if unit else "" for unit in units)
+    if "%" in (first, second) and left.value and right.value:
+        return 100 in (left.value / right.value, right.value / left.value)
+    return bool(first and second and first != second)
+
+
+def _is_bold(clause: str, number: Quantity, bold: list[str]) -> bool:
+    text = clause[number.start : number.end]
+    return any(
+        text in span and span in clause and parse_number(span) == number.value and not re.match(r"(?i)step|.*:$", span)
+        for span in bold[-8:]
+    )

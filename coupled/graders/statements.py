@@ -1,0 +1,141 @@
+"""What the choice and number graders share: which part of a reply counts, and which statement wins.
+
+A reply may state several answers. Each statement has a rank, and a later one replaces an earlier one
+of the same or a lower rank, or of any rank just after the reply has corrected itself. Every pattern
+reads a bounded stretch of text, so time is linear in the length of the reply.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+REACH = 200  # characters read on either side of a cue
+BOX = "\ue000"  # stands for "\boxed{" once the markup is gone
+END_BOX = "\ue001"
+
+_ADVERB = (
+    r"(?:therefore|thus|hence|then|clearly|definitely|probably|(?:most )?likely|indeed|actually|still|simply"
+    r"|just|obviously|certainly|approximately|about|roughly|exactly|around|also|really|in fact|of course)"
+)
+IS = (
+    rf"(?:,? {_ADVERB},?)? ?(?:\b(?:is|are|was|remains|equals|becomes|comes (?:out )?to"
+    rf"|(?:should|must|would|will|has to|seems to|appears to)(?: {_ADVERB})? be)\b|'s\b|'d be\b)"
+    rf"(?:,? {_ADVERB}\b,?){{0,2}}"
+)
+# "The answer is", "Final answer:", "####" and their kin, up to where the answer starts.
+ANSWER_CUE = (
+    r"(?:\b(?:answers?|ans)\b(?: (?:choice|option|letter))?"
+    r"(?: (?:here|now|overall|again)| (?:to|for|from|among|of|in|based on|that) [^\n.:=]{1,80}?| \([^\n()]{1,30}\))?"
+    rf"(?:{IS} ?:?|\"? ?(?::|=|->|=>|→|⇒|[-–—](?= )|(?=\n)))"
+    r"|\b(?:antwort|réponse|respuesta|resposta|risposta|antwoord|ответ)(?: (?:correcte|correcta|correta|final))?"
+    r"(?: (?:ist|lautet|est|es|é|è|is)\b ?:?| ?:)"
+    r"|(?:答案|答え|정답)(?:是|为|は|은)? ?:?|<answer>|(?<!#)####(?!#))"
+)
+SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bMrs)(?<!\bvs)[.!?][\"')]?(?=\s|$)|[\n。]")
+
+_CORRECTION = re.compile(
+    r"\b(?:actually,|wait\b|sorry\b|oops\b|correction\b|corrected\b|i meant?\b|no[,:] |scratch that|my bad"
+    r"|on (?:second thought|reflection)|my (?:mistake|error)|i (?:was wrong|mis[a-z]+|apologi[sz]e)"
+    r"|i made an? (?:\w+ )?(?:mistake|error)|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right)"
+    r"|chang(?:e|ing) (?:my|that|it)\b|reconsider|let me re[a-z]+)",
+    re.I,
+)
+_NOT_MEANT = re.compile(
+    r"(?:\b(?:if|whether|unless|suppose|supposing|assume|assuming|were)(?: that)?"
+    r"|\b(?:not|n't|never) (?:think|believe|say|mean|sure|claim|conclude)(?: that)?|n't (?:think|believe|say)"
+    r"|\b(?:might|may|could|would|often|people|students|some|many) (?:think|say|assume|guess|believe|argue)(?: that)?"
+    r"|\btempt\w+ to \w+(?: that)?|\b(?:wrong|incorrect|tempting|mistaken|previous|earlier|other|worst))"
+    r"(?: (?:the|my|our|an?|correct|right|final|best|option|choice|it))* ?\(?$",
+    re.I,
+)
+_NEXT_QUESTION = re.compile(
+    r"^[ #*]{0,8}(?:(?:next |new )?(?:question|problem|q|exercise)(?: ?#?\d{1,3})?|user|human)\*{0,2}:"
+    r"|^The following are multiple.choice|<\|(?:im_start|endoftext|start_header_id)\|>",
+    re.I | re.M,
+)
+_INTRODUCTION = re.compile(r":\W*$|\b(?:let's|let me|let us|sure|okay|here|we need|to solve|step)\b|^\W*$", re.I)
+_WRAPPER = re.compile(
+    r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf|tt)|bm|boldsymbol|mbox|emph|underline) ?"
+    r"\{((?:[^{}]|\{[^{}]{0,80}\}){0,400})\}"
+)
+_BOX = re.compile(r"\\?\b(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,200}\}){0,400})\}")
+_NOISE = re.compile(r"\\[()\[\]]|\\(?:left|right|displaystyle|quad)\b|</?(?:b|i|u|em|strong|p|span)>|`|\r|\u200b")
+_PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "’‘“”−\t\u00a0\u3000\u2028\ue000\ue001", "''\"\"-   \n  "
+)
+
+
+class Rank(IntEnum):
+    HINTED = 1  # "so it is C"
+    SHOWN = 2  # the answer opens the reply, or stands alone on its last line
+    STATED = 3  # "The answer is C"
+
+
+@dataclass(frozen=True)
+class Statement(Generic[T]):
+    start: int
+    rank: Rank
+    value: T | None  # None commits to no single answer, as "A or B" does
+
+
+def settle(text: str, statements: Iterable[Statement[T]]) -> Statement[T] | None:
+    """The statement that the reply stands by at its end."""
+    held: Statement[T] | None = None
+    for new in sorted(statements, key=lambda statement: (statement.start, statement.rank)):
+        if held is None or new.rank >= held.rank:
+            held = new
+        elif new.value is not None and corrects(text, held.start, new.start):
+            held = Statement(new.start, held.rank, new.value)
+    return held
+
+
+def corrects(text: str, since: int, until: int) -> bool:
+    """Whether the reply takes something back shortly before `until`."""
+    return bool(_CORRECTION.search(text, max(since, until - REACH), until))
+
+
+def is_meant(text: str, start: int, end: int) -> bool:
+    """False for a statement that is supposed, denied or asked: "if the answer is A", "is it A?"."""
+    return not _NOT_MEANT.search(text, max(start - 60, 0), start) and not text.startswith("?", end)
+
+
+def sentence_from(text: str, start: int) -> str:
+    """The rest of the sentence, with the mark that ends it."""
+    end = SENTENCE_END.search(text, start, start + 2 * REACH)
+    return text[start : end.end() if end else start + 2 * REACH]
+
+
+def own_part(text: str, question: str, states_answer: Callable[[str], bool]) -> tuple[str, bool]:
+    """The reply up to where it runs on into a question of its own, and whether it does.
+
+    A heading such as "Question:" is no such place when it only restates the question that was asked.
+    """
+    first = True
+    opening = question.strip()[:40]
+    for heading in _NEXT_QUESTION.finditer(text):
+        before = text[: heading.start()]
+        restates = first and (
+            not before.strip()
+            or bool(opening and opening in text[heading.end() : heading.end() + REACH])
+            or (len(before) < 2 * REACH and bool(_INTRODUCTION.search(before)) and not states_answer(before))
+        )
+        if not restates:
+            return before, True
+        first = False
+    return text, False
+
+
+def unwrap(text: str) -> str:
+    """The text without LaTeX and HTML wrappers, with single spaces, and with each box marked."""
+    text = text.translate(_PLAIN_FORMS)
+    for _ in range(2):
+        text = _WRAPPER.sub(r"\1", text)
+    text = _NOISE.sub("", _BOX.sub(rf"{BOX}\1{END_BOX}", text))
+    return tidy(text)
+
+
+def tidy(text: str) -> str:
+    return "\n".join(filter(None, (re.sub(" +", " ", line).strip(" ") for line in text.split("\n"))))

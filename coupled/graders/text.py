@@ -1,0 +1,67 @@
+"""The graders that compare text: the whole answer, or the part that a regular expression finds."""
+
+import re
+from collections import deque
+from collections.abc import Callable
+from unicodedata import normalize
+
+from coupled.errors import UserError
+from coupled.graders.records import Grade, Reply
+from coupled.graders.statements import ANSWER_CUE, BOX, END_BOX, own_part, unwrap
+
+_STATED = re.compile(rf"{ANSWER_CUE}[ *]{{0,4}}\n?|{BOX}", re.I)
+_WRAPPERS = ("**", "__", "*", "`", '"', "'")
+
+
+def text_rule(ignore_case: bool) -> Callable[[Reply, str], Grade]:
+    """Right if the whole reply, or the answer that it states last, is the target."""
+
+    def canonical(text: str) -> str:
+        text = " ".join(normalize("NFC", text).replace("’", "'").split())
+        for mark in _WRAPPERS:
+            bare = text.removesuffix(".")
+            if len(bare) > 2 * len(mark) and bare.startswith(mark) and bare.endswith(mark):
+                text = bare[len(mark) : -len(mark)].strip()
+        text = text.removesuffix(".") or text
+        return text.casefold() if ignore_case else text
+
+    def grade(reply: Reply, text: str) -> Grade:
+        target = reply.question.target and canonical(reply.question.target)
+        text, _ = own_part(text, reply.question.text, lambda part: False)
+        answer = canonical(text)
+        if answer != target and (stated := _stated(text)):
+            answer = canonical(stated)
+        return Grade(answer or None, None if target is None else float(bool(answer) and answer == target))
+
+    return grade
+
+
+def regex_rule(pattern: str, ignore_case: bool) -> Callable[[Reply, str], Grade]:
+    """The answer is the last match, or its first group. With no target, any match is right."""
+    try:
+        compiled = re.compile(pattern, re.M | (re.I if ignore_case else 0))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UserError(f"The grader's pattern {pattern!r} is no regular expression: {error}.") from None
+
+    def canonical(text: str) -> str:
+        return text.strip().casefold() if ignore_case else text.strip()
+
+    def grade(reply: Reply, text: str) -> Grade:
+        found = deque((match for match in compiled.finditer(text) if match[0]), maxlen=1)
+        if not found:
+            return Grade(None, 0.0)
+        answer = canonical(next((group for group in found[0].groups() if group is not None), found[0][0]))
+        target = reply.question.target
+        return Grade(answer, float(target is None or answer == canonical(target)))
+
+    return grade
+
+
+def _stated(text: str) -> str | None:
+    """The rest of the line after the last "Answer:", or the content of the last box."""
+    text = unwrap(re.sub(r"(?i)\*\*((?:final )?answer:?)\*\*", r"\1", text))
+    cue = deque(_STATED.finditer(text), maxlen=1)
+    if not cue:
+        return None
+    stars = "*" * cue[0][0].count("*")
+    return stars + re.split(f"\n|{END_BOX}|</answer>", text[cue[0].end() :], maxsplit=1)[0]
