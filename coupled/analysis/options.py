@@ -38,6 +38,21 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_by(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--by", action="append", metavar="COLUMN", help="also split by this column, as in subject; may repeat"
+    )
+
+
+def add_pass_at(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pass-at",
+        type=int,
+        metavar="K",
+        help="score a question by the chance that one of K samples is right",
+    )
+
+
 def filters(args: argparse.Namespace) -> dict[str, list[str]] | None:
     """`--where` as `coupled.load` takes it. A name may hold a comma, so the whole text counts too."""
     where: dict[str, list[str]] = {}
@@ -51,6 +66,13 @@ def load_rows(args: argparse.Namespace, text: bool = False) -> "pd.DataFrame":
     from coupled.results.sources import load
 
     return load(args.sources, where=filters(args), text=text)
+
+
+def scored_rows(args: argparse.Namespace, rows: "pd.DataFrame") -> "pd.DataFrame":
+    """The rows as they are, or as `--pass-at` scores them."""
+    from coupled.findings.pass_at_k import pass_at_rows
+
+    return rows if args.pass_at is None else pass_at_rows(rows, args.pass_at)
 
 
 def _condition(text: str) -> tuple[str, str]:

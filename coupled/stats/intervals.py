@@ -22,6 +22,7 @@ Bounds = tuple[float, float]
 SCORE: Bounds = (0.0, 1.0)
 DIFFERENCE: Bounds = (-1.0, 1.0)
 ENOUGH = 10  # with this many questions that differ from the rest, their own range is trusted
+ROUNDING = 1e-5  # as a share of the scale: values this close are the same but for floating point
 
 
 class Interval(NamedTuple):
@@ -79,7 +80,7 @@ def cluster_means(values: ArrayLike, clusters: ArrayLike | None) -> tuple[np.nda
 def _made_up(units: np.ndarray, bounds: Bounds) -> np.ndarray:
     """Where the two made-up questions stand."""
     typical = np.partition(units, len(units) // 2)[len(units) // 2]
-    differing = np.count_nonzero(np.abs(units - typical) > 1e-9 * (bounds[1] - bounds[0]))
+    differing = np.count_nonzero(np.abs(units - typical) > ROUNDING * (bounds[1] - bounds[0]))
     seen = np.array([units.min(), units.max()])
     limits = np.array([min(bounds[0], seen[0]), max(bounds[1], seen[1])])
     return seen + (limits - seen) * max(1 - differing / ENOUGH, 0)

@@ -1,0 +1,42 @@
+"""analyze.py rank: a leaderboard."""
+
+import argparse
+
+from coupled.analysis import battles, options, tables
+from coupled.analysis.terminal import print_json, print_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_sources(parser)
+    options.add_by(parser)
+    options.add_cluster(parser)
+    options.add_pass_at(parser)
+    battles.add_verdict(parser)
+    options.add_level(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from coupled.findings.battles import split_judged
+    from coupled.findings.rank import rank, rank_scores
+
+    rows = battles.read_battle_files(args)
+    rows = options.scored_rows(args, options.load_rows(args) if rows is None else rows)
+    if args.json:
+        print_json(rank(rows, args.by, args.level, args.cluster, args.verdict))
+        return 0
+
+    judged, scored = split_judged(rows)
+    if judged is None or scored is not None:
+        table = rank_scores(rows if scored is None else scored, args.by, args.level, args.cluster)
+        if args.pass_at:
+            print_text(f"Scores are pass@{args.pass_at}.")
+        for title, block in tables.blocks(table):
+            tables.print_block(title)
+            tables.print_scores(block, args.level)
+        print_text(
+            f"\nWith {args.level * 100:g}% confidence, all the true ranks of a block lie in these ranges."
+        )
+    if judged is not None:
+        battles.print_battles(judged, args.verdict, args.level)
+    return 0

@@ -1,0 +1,58 @@
+"""Findings as tables that fit a terminal: one block per setting, with intervals in one column."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from coupled.analysis.terminal import print_table, print_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHARES = ("unparsed", "truncated", "no_option", "timed_out")
+
+
+def blocks(table: "pd.DataFrame") -> Iterator[tuple[str, "pd.DataFrame"]]:
+    """Each setting's rows, under a title that names the format and the sampling if a dataset has several."""
+    if table.empty:
+        return
+    keys = ["dataset", "mode", "format", "sampling"]
+    varied = table.groupby(["dataset", "mode"], dropna=False)[keys[2:]].nunique().max() > 1
+    for setting, block in table.groupby(keys, sort=False, dropna=False):
+        named = dict(zip(keys, setting, strict=True))
+        yield ", ".join(str(named[key]) for key in keys if key not in varied or varied[key]), block
+
+
+def split_columns(table: "pd.DataFrame", first: str) -> list[str]:
+    """The columns of `--by`, which stand between the setting and the column `first`."""
+    return [name for name in table.columns[: table.columns.get_loc(first)] if name not in table.columns[:4]]
+
+
+def interval(low: "pd.Series", high: "pd.Series", style: str = ".4f") -> list[str | None]:
+    return [
+        None if start != start else f"{start:{style}} to {end:{style}}"
+        for start, end in zip(low.astype(float), high.astype(float), strict=True)
+    ]
+
+
+def styled(values: "pd.Series", style: str) -> list[str | None]:
+    return [None if value != value else f"{value:{style}}" for value in values.astype(float)]
+
+
+def print_scores(block: "pd.DataFrame", level: float) -> None:
+    """Rows of `scores` or of `rank`. A column with nothing in it is left out."""
+    shown = block[[*split_columns(block, "model"), "model"]].copy()
+    if "rank_low" in block:
+        ranks = zip(block["rank_low"], block["rank_high"], strict=True)
+        shown["rank"] = [f"{low}" if low == high else f"{low}-{high}" for low, high in ranks]
+    shown["score"] = block["score"]
+    shown[f"{level * 100:g}% interval"] = interval(block["ci_low"], block["ci_high"])
+    for name in block.columns.intersection(["questions", "clusters", "samples"]):
+        shown[name] = block[name]
+    for name in _SHARES:
+        shown[name] = styled(block[name], ".1%")
+    shown["tokens"] = styled(block["tokens"], ".1f")
+    print_table(shown.dropna(axis="columns", how="all"))
+
+
+def print_block(title: str) -> None:
+    print_text(f"\n== {title} ==")

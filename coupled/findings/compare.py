@@ -1,0 +1,117 @@
+"""Differences between models, with intervals, tests, and what sharing the noise saved."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import note
+from coupled.findings.cross import Withheld, closeness, cross_scored, was_cross_scored
+from coupled.findings.faults import gap_warning, points_at_stake
+from coupled.findings.grid import By, Grid, Pair, by_columns, grids
+from coupled.findings.pairs import check_baseline, cluster_labels, pairs
+from coupled.results.rows import SETTING, normalize
+from coupled.stats.intervals import check_level, mean_interval
+from coupled.stats.multiple import holm
+from coupled.stats.seeds import per_question, sampling_error, saved_share
+
+FIELDS: tuple[str, ...] = (
+    "a",
+    "b",
+    "estimator",
+    "questions",
+    "clusters",
+    "samples",
+    "seeds",
+    "score_a",
+    "score_b",
+    "diff",
+)
+FIELDS += ("se", "se_sampling", "saved", "saved_low", "saved_high", "ci_low", "ci_high", "p", "p_adjusted")
+FIELDS += ("flips_up", "flips_down", "kl_per_token", "top_token_agreement", "identical", "first_divergence")
+FIELDS += ("warning",)
+
+
+def compare(
+    rows: pd.DataFrame, baseline: str | None = None, by: By = None, level: float = 0.95, cluster: bool = False
+) -> pd.DataFrame:
+    """Compare every two models, or each with `baseline`, within each dataset, mode, format and sampling.
+
+    `rows` has one row per sample, with at least `model`, `question_id` and `score`. `by` names further
+    columns to split by, such as "subject". `cluster` counts the questions of one `group` as one unit.
+
+    The result has one row per pair and estimator. `diff` is a minus b, and b is the baseline if there is
+    one. What was left out, and anything else that a reader must know, is raised as a warning.
+    """
+    check_level(level)
+    rows = normalize(rows)
+    check_baseline(rows, baseline)
+    records = [record for grid in grids(rows, by) for record in _compare(grid, baseline, level, cluster)]
+    table = pd.DataFrame(records, columns=[*SETTING, *by_columns(rows, by), *FIELDS])
+    if records:
+        family = table.groupby([*SETTING, "estimator"], dropna=False)
+        table["p_adjusted"] = family["p"].transform(holm)
+    return table
+
+
+def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> Iterator[dict[str, Any]]:
+    clusters = cluster_labels(grid, cluster)
+    stakes = {model: points_at_stake(grid, model) for model in grid.models}
+    binary = {model: not np.any((x != 0) & (x != 1) & ~np.isnan(x)) for model, x in grid.scores.items()}
+    for pair in pairs(grid, baseline):
+        shared = pair.summary_a.count > 0
+        common = {
+            **grid.setting,
+            "a": pair.a,
+            "b": pair.b,
+            "questions": np.count_nonzero(shared),
+            "samples": pair.samples,
+            "seeds": int(pair.summary_a.count.max()) if pair.seeded else None,
+            "score_a": pair.summary_a.mean[shared].mean(),
+            "score_b": pair.summary_b.mean[shared].mean(),
+        }
+        if pair.seeded and binary[pair.a] and binary[pair.b]:
+            common["flips_up"] = np.count_nonzero(pair.difference > 0) / pair.samples
+            common["flips_down"] = np.count_nonzero(pair.difference < 0) / pair.samples
+
+        paired = _estimate(grid, pair, pair.difference, clusters, level)
+        if paired["clusters"] < 2:
+            note(f"On {grid}, a comparison that rests on one question or cluster has no interval.")
+        common["warning"] = gap_warning(grid, pair, paired["diff"], paired["p"] < 1 - level, stakes)
+        if common["warning"]:
+            note(common["warning"])
+        yield {**common, "estimator": "paired", **paired}
+
+        if was_cross_scored(grid, pair):
+            try:
+                scored = cross_scored(grid, pair)
+            except Withheld as reason:
+                note(f"On {grid}, the cross estimate for {pair.a} and {pair.b} is withheld: {reason}.")
+                continue
+            estimate = _estimate(grid, pair, scored.difference, clusters, level)
+            yield {**common, "estimator": "cross", **estimate, **closeness(grid, pair, scored)}
+
+
+def _estimate(
+    grid: Grid, pair: Pair, difference: np.ndarray, clusters: np.ndarray | None, level: float
+) -> dict[str, float]:
+    summary = per_question(difference, pair.starts)
+    span = grid.bounds[1] - grid.bounds[0]
+    interval = mean_interval(summary.mean, (-span, span), clusters=clusters, level=level)
+    left, total = summary.variance, pair.summary_a.variance + pair.summary_b.variance
+    if clusters is not None:
+        left, total = (np.bincount(clusters, np.nan_to_num(variance)) for variance in (left, total))
+    saved, saved_low, saved_high = saved_share(left, total, level)
+    return {
+        "clusters": interval.units,
+        "diff": interval.mean,
+        "se": interval.se,
+        "se_sampling": sampling_error(summary),
+        "saved": saved,
+        "saved_low": saved_low,
+        "saved_high": saved_high,
+        "ci_low": interval.low,
+        "ci_high": interval.high,
+        "p": interval.p,
+    }

@@ -1,0 +1,75 @@
+"""A leaderboard, with the ranks that each model could hold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import note
+from coupled.findings.battles import rank_battles, split_judged
+from coupled.findings.grid import By, Grid, grids
+from coupled.findings.pairs import cluster_labels
+from coupled.findings.scores import score_record
+from coupled.results.rows import normalize
+from coupled.stats.intervals import check_level
+from coupled.stats.ranks import rank_sets
+from coupled.stats.seeds import PerQuestion
+
+
+def rank(
+    rows: pd.DataFrame, by: By = None, level: float = 0.95, cluster: bool = False, verdict: str | None = None
+) -> pd.DataFrame:
+    """Rank the models within each dataset, mode, format and sampling, best first.
+
+    With probability `level`, every model's true rank lies between its `rank_low` and its `rank_high`.
+    `rows`, `by` and `cluster` are as in `compare`. Scores are over the questions that all models have.
+
+    `rows` may also be battles, or a judged study. Those are ranked by `rating`, and `verdict` names the
+    column or the judge to follow where there are several.
+    """
+    check_level(level)
+    judged, scored = split_judged(rows)
+    tables = []
+    if judged is None or scored is not None:
+        tables.append(rank_scores(rows if scored is None else scored, by, level, cluster))
+    if judged is not None:
+        tables.append(rank_battles(judged, verdict=verdict, level=level))
+    return pd.concat(tables, ignore_index=True)
+
+
+def rank_scores(
+    rows: pd.DataFrame, by: By = None, level: float = 0.95, cluster: bool = False
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        [record for grid in grids(normalize(rows), by) for record in _rank(grid, level, cluster)]
+    )
+
+
+def _rank(grid: Grid, level: float, cluster: bool) -> list[dict[str, Any]]:
+    summaries = {model: summary for model, summary in grid.summaries.items() if summary.count.any()}
+    means = np.column_stack([summary.mean for summary in summaries.values()])
+    present = ~np.isnan(means)
+    shared, seen = present.all(axis=1), present.any(axis=1)
+    if not shared.any():
+        note(f"On {grid} no question has a score for every model, so they cannot be ranked. Try --where.")
+    elif (shared != seen).any():
+        short = ", ".join(
+            model for model, has in zip(summaries, present[seen].all(axis=0), strict=True) if not has
+        )
+        used = "the" if grid.split else f"the {shared.sum():,} of {seen.sum():,}"
+        note(f"On {grid}, ranks use {used} questions that every model has. Some are missing for {short}.")
+        summaries = {model: _only(summary, shared) for model, summary in summaries.items()}
+
+    clusters = cluster_labels(grid, cluster)
+    best, worst = rank_sets(means, grid.bounds, clusters=clusters, level=level)
+    records = [
+        {**score_record(grid, model, summary, clusters, level), "rank_low": low, "rank_high": high}
+        for (model, summary), low, high in zip(summaries.items(), best, worst, strict=True)
+    ]
+    return sorted(records, key=lambda record: -record["score"])
+
+
+def _only(summary: PerQuestion, kept: np.ndarray) -> PerQuestion:
+    return PerQuestion(
+        summary.count * kept, np.where(kept, summary.mean, np.nan), np.where(kept, summary.variance, np.nan)
+    )
