@@ -33,31 +33,31 @@ def to_numbers(series: pd.Series, what: str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(series.dtype):
         return pd.Series(series.to_numpy(float, na_value=np.nan), index=series.index, name=series.name)
     codes, cells = pd.factorize(series.astype("str"))  # a missing cell gets the code -1
-    readings = [_readings(cell) for cell in cells]
+    read = [readings(cell) for cell in cells]
 
     def place(code: int) -> str:
         return f"{cells[code][:40]!r} (row {np.argmax(codes == code) + 1})"
 
-    if {} in readings:
-        raise UserError(f"{what}: {place(readings.index({}))} is not a number. Mend it, or leave it empty.")
-    only = {next(iter(reading)): code for code, reading in enumerate(readings) if len(reading) == 1}
+    if {} in read:
+        raise UserError(f"{what}: {place(read.index({}))} is not a number. Mend it, or leave it empty.")
+    only = {next(iter(reading)): code for code, reading in enumerate(read) if len(reading) == 1}
     if len(only) == 2:
         raise UserError(
             f"{what} mixes decimal points, as in {place(only['.'])}, with decimal commas, as in "
             f"{place(only[','])}. Use one of them throughout."
         )
-    for code, reading in enumerate(readings):
+    for code, reading in enumerate(read):
         if not only and "," in cells[code]:
             raise UserError(
                 f"{what}: {place(code)} could be {reading[',']:g} or {reading['.']:g}. "
                 "Write numbers with a decimal point and no thousands separator."
             )
     mark = next(iter(only), ".")
-    values = np.array([reading[mark] for reading in readings] + [math.nan])
+    values = np.array([reading[mark] for reading in read] + [math.nan])
     return pd.Series(values[codes], index=series.index, name=series.name)
 
 
-def _readings(cell: str) -> dict[str, float]:
+def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that can spell it."""
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip().removeprefix("'").casefold()
     if text in _WORDS:
