@@ -35,7 +35,7 @@ _STATED = re.compile(
 _HINTED = re.compile(
     rf"(?P<strong>\b(?:it|that|this|which|{NOUN}){IS}|\b(?:so|thus|hence|therefore|namely|i mean|i meant|make that)\b,?"
     r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with|go with)\b"
-    rf"|\b(?:actually|wait|no|sorry),|\b(?:correction|correct):|→|=>)|{IS}:?",
+    rf"|\b(?:actually|wait|no|sorry),|\b(?:correction|correct):|→|=>|\b(?:or|i\.e\.,?)(?= {NOUN}))|{IS}:?",
     re.I,
 )
 _CALLED_RIGHT = re.compile(
@@ -45,7 +45,10 @@ _CALLED_RIGHT = re.compile(
     r"|(?:[.:]| [-–—])? \(?(?:correct(?=[.)!\n]|$)|[✓✔✅])| (?:fits|matches) best",
     re.I,
 )
-_CALLED_WRONG = re.compile(r" (?:is|was|would be|seems) (?:wrong|incorrect|not|tempting|false)\b| (?:isn't|can't)")
+_CALLED_WRONG = re.compile(
+    r"(?:, (?:which|but (?:this|that|it)))? (?:(?:is|was|would be|seems)(?: also)? (?:wrong|incorrect|tempting)"
+    r"|(?:is not|isn't|can't be|cannot be) (?:correct|right|it|the (?:\w+ )?answer))\b"
+)
 _GAP = re.compile(rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:(?:either|both|probably|clearly|maybe) )?{BOX}?", re.I)
 _ALSO = re.compile(
     rf"{END_BOX}?(?:,? (?P<word>or|and|and/or|&)(?: maybe| possibly| perhaps)? | \((?:or) |, ?| ?/ ?){BOX}?", re.I
@@ -180,7 +183,9 @@ def _shown(text: str, options: Options, cut_off: bool) -> Iterator[Statement[int
     first = _read_one(text, 0, options)
     if first and not _opens_list(text, first, options):
         rest = text[first.end : first.end + REACH]
-        numbered = text[0].isdigit() and first.labelled and not first.quoted and re.match(r"[.:]? \w", rest)
+        # "1. First we add" and "(a) The first part" open a list of the reply's own.
+        as_shown = options.labels[0] in text[: first.end] and not text[0].isdigit()
+        numbered = not as_shown and not first.quoted and re.match(r"[.:]? \w", rest)
         if _STOPS.match(rest) or (first.labelled and re.match(r"[.:,;]| [-–—(]", rest)) or text[first.end - 1] == ")":
             if not (numbered and first.place == 0) and not re.match(r"[^\n]{0,80} is (?:wrong|incorrect)", rest):
                 yield Statement(0, Rank.SHOWN, first.place)

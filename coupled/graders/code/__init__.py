@@ -1,0 +1,1 @@
+"""Grades programs by running their tests in a sandbox."""

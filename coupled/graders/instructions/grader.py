@@ -1,0 +1,75 @@
+"""Scores a reply 1 if it follows every instruction of its prompt, read strictly."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from coupled.graders.instructions.checks import CHECKS, RELATIONS
+from coupled.graders.instructions.prose import languages
+from coupled.graders.records import Grade, Reply
+from coupled.tasks.question import Question
+
+
+def grade_instructions(reply: Reply, text: str) -> Grade:
+    strict, loose = verdicts(reply.question, text)
+    kinds = reply.question.meta["instruction_id_list"]
+    missed = [kind for kind, followed in zip(kinds, strict, strict=True) if not followed]
+    answer = f"missed {', '.join(missed)}" if missed else "followed"
+    extras = {
+        "loose": float(all(loose)),
+        "instructions": float(len(strict)),
+        "followed_strict": float(sum(strict)),
+        "followed_loose": float(sum(loose)),
+    }
+    return Grade(answer if text.strip() else None, float(all(strict)), extras)
+
+
+def verdicts(question: Question, text: str) -> tuple[list[bool], list[bool]]:
+    """For each instruction, the strict verdict and the loose one.
+
+    The loose one also tries the reply without its first line, its last line or its asterisks.
+    """
+    lines = text.split("\n")
+    forms = [text, *("\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1]))]
+    forms = [form for form in dict.fromkeys(forms + [form.replace("*", "") for form in forms]) if form.strip()]
+    checks = _checks(question)
+    strict = [bool(text.strip()) and check(text) for check in checks]
+    return strict, [held or any(map(check, forms[1:])) for held, check in zip(strict, checks, strict=True)]
+
+
+def problem(question: Question) -> str | None:
+    """Why the question cannot be graded, if it cannot. A missing argument is never made up."""
+    try:
+        _checks(question)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _checks(question: Question) -> list[Callable[[str], bool]]:
+    kinds, arguments = question.meta.get("instruction_id_list"), question.meta.get("kwargs")
+    if not (isinstance(kinds, list) and isinstance(arguments, list) and 0 < len(kinds) == len(arguments)):
+        raise ValueError("it needs the lists `instruction_id_list` and `kwargs`, of one length.")
+    checks: list[Callable[[str], bool]] = []
+    for kind, given in zip(kinds, arguments, strict=True):
+        if not isinstance(kind, str) or kind not in CHECKS:
+            raise ValueError(f"{kind!r} is not one of IFEval's 25 instructions.")
+        given = given if isinstance(given, dict) else {}
+        wanted = list(inspect.signature(CHECKS[kind]).parameters.values())[1:]
+        checks.append(partial(CHECKS[kind], **{p.name: _argument(kind, p, given.get(p.name)) for p in wanted}))
+    return checks
+
+
+def _argument(kind: str, parameter: inspect.Parameter, value: Any) -> Any:
+    if parameter.annotation is int:
+        if type(value) in (int, float) and value >= 0 and value % 1 == 0:  # tables turn 3 into 3.0
+            return int(value)
+    elif parameter.annotation is str:
+        known = RELATIONS if parameter.name.endswith("relation") else None
+        known = tuple(languages()) if parameter.name == "language" else known
+        if isinstance(value, str) and value.strip() and (known is None or value in known):
+            return value
+    elif isinstance(value, list) and value and all(isinstance(word, str) and word for word in value):
+        return value
+    raise ValueError(f"{kind} needs a valid `{parameter.name}` in kwargs, not {value!r}.")
