@@ -1,0 +1,67 @@
+"""The fast runner: ragged batches over shared keys and values."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from coupled.engine.attention import Decode, Pass, Pool, upload
+from coupled.engine.hardware import free_bytes
+from coupled.engine.rows import Endings
+from coupled.engine.scheduler import Batch, Scheduler, longest_text, schedule_passages
+from coupled.engine.slots import Chunk
+from coupled.engine.work import Finished, Limits, Passage, Span, Work
+from coupled.sampling.sampler import Picked, Sampler
+
+_NOTHING = Picked(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
+
+
+class FastRunner:
+    """The model must already use our attention function."""
+
+    def __init__(self, model: Any, decode: Decode, merge: bool) -> None:
+        self.model, self._decode, self._merge = model, decode, merge
+        self._device = model.device
+        pool, one = Pool(1, decode), np.zeros(1, np.int32)
+        self.run(Batch.of_chunks([Chunk(one, one, 1)]), pool)
+        self._slot_bytes: Counter[torch.device] = Counter()
+        for tensor in pool.layers.values():
+            self._slot_bytes[tensor.device] += tensor.nbytes
+
+    def generate(
+        self, works: Sequence[Work], sampler: Sampler, endings: Endings, limits: Limits
+    ) -> Iterator[Finished]:
+        longest = max(map(longest_text, works))
+        rows = min(limits.rows, sum(len(work.draws) for work in works))
+        affordable = min(int(free_bytes(at) * limits.memory) // size for at, size in self._slot_bytes.items())
+        pool = Pool(max(longest, min((rows + 1) * longest, affordable)), self._decode)
+        scheduler = Scheduler(works, endings, limits, pool.capacity, self._merge)
+        while scheduler.busy:
+            batch, picks = scheduler.schedule()
+            logits = self.run(batch, pool)
+            yield from scheduler.record(sampler(logits, picks) if len(logits) else _NOTHING)
+
+    def logits(
+        self, passages: Sequence[Passage], limits: Limits
+    ) -> Iterator[tuple[list[Span], torch.Tensor]]:
+        pool = Pool(max(len(passage.tokens) for passage in passages) + limits.tokens, self._decode)
+        for spans, batch in schedule_passages(passages, limits.tokens, pool.capacity):
+            logits = self.run(batch, pool)
+            if spans:
+                yield spans, logits
+
+    @torch.inference_mode()
+    def run(self, batch: Batch, pool: Pool) -> torch.Tensor:
+        step = Pass(batch, pool)
+        keep = step.keep if len(step.keep) else np.zeros(1, np.int64)  # not every layer takes no rows
+        tokens, positions = upload(np.stack([step.tokens, step.positions]).astype(np.int64), self._device)
+        output = self.model(
+            input_ids=tokens[None],
+            position_ids=positions[None],
+            use_cache=False,
+            logits_to_keep=upload(keep, self._device) if batch.chunks else 0,
+            coupled_pass=step,
+        )
+        return output.logits[0, : len(step.keep)]
