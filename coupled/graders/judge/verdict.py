@@ -29,7 +29,7 @@ _CUE = re.compile(
     r"(?: (?:is|should be|must be|would be|will be|remains|stays|therefore|a tie))*[\s:,=–—\"'`“-]*$"
 )
 _DENIED = re.compile(
-    r"(?:\bnot|n't|\bnever|\brather than|\binstead of|\bover|\bnor|\bneither|\b(?:would|could|might) have"
+    r"(?:\bnot|n't|\bnever|\bthan|\bbeats|\boutperforms|\binstead of|\bover|\bnor|\bneither|\b(?:would|could|might) have"
     r"|\bnearly|\balmost|\btempted to|\b(?:could|might|may) be|\bmaybe|\bperhaps)"
     r"(?: (?:be|been|a|to|say|said|give|given|pick|picked|choose|chose|chosen|go with))*[\s\"'`“]*$"
 )

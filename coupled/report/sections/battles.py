@@ -1,0 +1,126 @@
+"""The report's part on judged, open-ended prompts: win rates, rankings, modes and the judge."""
+
+import pandas as pd
+
+from coupled.findings import battles_words as words
+from coupled.findings.battles import battles_of, pair_rates, rank_battles
+from coupled.findings.battles_judge import judge_habits
+from coupled.findings.battles_modes import tie_rise, win_rate_changes
+from coupled.report.blocks import Block, Caution, Figure, Heading, Section, Table, Text
+from coupled.report.sections import battles_figures as figures
+from coupled.report.sections.battles_list import judged_pairs
+
+_PART = ["dataset", "format", "sampling"]
+STRONG_LEAN = 0.5  # the first place's share less the second's, beyond which position drowns the rest
+
+
+def build(judged: pd.DataFrame, verdict: str | None = None, level: float = 0.95) -> list[Section]:
+    """From the first result of `findings.battles.split_judged`."""
+    parts = list(battles_of(judged, verdict).groupby(_PART))
+    sections = []
+    for (dataset, *setting), battles in parts:
+        if battles["share"].isna().all():
+            continue
+        several = sum(key[0] == dataset for key, _ in parts) > 1
+        part = ", ".join([dataset, *setting]) if several else dataset
+        blocks = {
+            "Win rates": _win_rates(battles, level),
+            "Coupled against independent": _modes(battles, level),
+            "The judge": _judge(battles, level),
+            "Judged pairs": judged_pairs(battles),
+        }
+        sections += [Section(title, own, part) for title, own in blocks.items() if own]
+    return sections
+
+
+def _win_rates(battles: pd.DataFrame, level: float) -> list[Block]:
+    ranking, pairs = rank_battles(battles, level=level), pair_rates(battles, level)
+    modes = dict(list(ranking.groupby("mode")))
+    blocks: list[Block] = [Text(" ".join(_leader(own, mode) for mode, own in modes.items()), lead=True)]
+    if {"coupled", "independent"} <= set(modes):
+        blocks.append(Caution(words.DIFFERENT_QUANTITIES))
+    bars = (
+        "Each model's share of battles won, averaged over its rivals; a tie is a win for nobody. "
+        f"Lines are {level * 100:g}% intervals over questions."
+    )
+    ratings = "A rating is the log of the Bradley-Terry strength, in which a tie is half a win."
+    blocks += [
+        Figure("win-rates", figures.win_rate_bars(ranking), bars),
+        Table(
+            "battle-ranking",
+            _side_by_side(modes, level),
+            f"{words.ranks_hold(level)} {ratings}",
+            data=ranking,
+        ),
+    ]
+    for mode, own in pairs.groupby("mode"):
+        caption = f"Wins, ties and losses of each pair{_under(mode)}."
+        blocks.append(Table(f"pairs-{mode}", words.pair_table(own), caption, data=own, folded=len(own) > 12))
+    return blocks
+
+
+def _leader(ranking: pd.DataFrame, mode: str) -> str:
+    top, rivals = ranking.iloc[0], int((ranking["rank_low"].iloc[1:] == 1).sum())
+    if pd.isna(top["rating"]):
+        return f"The models{_under(mode)} fall into groups that never met, and cannot be ranked."
+    doubt = (
+        f"{rivals} other model{'s' * (rivals > 1)} could be first"
+        if rivals
+        else "no other model could be first"
+    )
+    return f"{top['model']} leads{_under(mode)}, winning {top['score']:.1%} on average; {doubt}."
+
+
+def _under(mode: str) -> str:
+    return "" if mode == "unknown" else f" in {mode} mode"
+
+
+def _side_by_side(modes: dict[str, pd.DataFrame], level: float) -> pd.DataFrame:
+    if len(modes) == 1:
+        return words.ranking_table(*modes.values(), level)
+    columns = []
+    for mode, ranking in modes.items():
+        table = words.ranking_table(ranking, level)[["model", "rank", "win rate", "rating"]]
+        columns.append(table.rename(columns=lambda name, mode=mode: f"{mode} {name}".removesuffix(" model")))
+    return pd.concat(columns, axis=1)
+
+
+def _modes(battles: pd.DataFrame, level: float) -> list[Block]:
+    changes = win_rate_changes(battles, level)
+    if changes.empty:
+        return []
+    averages, pairs = changes[changes["b"].isna()], changes[changes["b"].notna()]
+    differ = (pairs["p_adjusted"] < 1 - level).sum()
+    finding = f"{differ} of the {len(pairs)} pairwise win rates differ between the modes by more than chance."
+    method = (
+        "Coupled minus independent, paired by question, with p-values corrected for the rows of the table."
+    )
+    return [
+        Text(f"{words.tie_sentence(tie_rise(battles, level).iloc[0])} {finding}", lead=True),
+        Table("average-changes", words.change_table(averages, level), method, data=averages),
+        Table(
+            "pair-changes",
+            words.change_table(pairs, level),
+            "The same for each pair.",
+            data=pairs,
+            folded=len(pairs) > 12,
+        ),
+    ]
+
+
+def _judge(battles: pd.DataFrame, level: float) -> list[Block]:
+    habits = judge_habits(battles, level)
+    blocks: list[Block] = []
+    for _, own in habits.iterrows():
+        blocks += [Heading(own["mode"].capitalize())] * (len(habits) > 1)
+        blocks.append(Text(" ".join(words.judge_sentences(own))))
+    if ((habits["first"] - habits["second"]).abs() > STRONG_LEAN).any():
+        cure = "Both orders were judged, so this favours no model, but it hides the gaps between them."
+        risk = (
+            "Each pair was judged in one order, so a model that came first more often gains or loses by it."
+        )
+        both = battles["swapped"].notna().all()
+        blocks.insert(
+            0, Caution(f"This judge mostly picks a place, not a response. {cure if both else risk}")
+        )
+    return blocks

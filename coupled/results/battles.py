@@ -1,0 +1,99 @@
+"""A study's verdicts: stored by the two samples that met, and loaded as columns of the first one's row.
+
+A verdict names its samples by their ids, which cover their content, so it cannot outlive either.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import note
+from coupled.graders.judge.pairing import Half, shown_text
+from coupled.results.store import Store
+
+VERDICT = "verdict_against."  # + the rival: the outcome when this response was shown first
+REASON = "reason_against."
+
+
+class Recorder:
+    """Adds one judge's verdicts to a study, but for those that it has already."""
+
+    def __init__(self, store: Store, version: str, name: str) -> None:
+        self._store, self._version, self._name = store, version, name
+        stored = _read_verdicts(store, version, ["outcome"])
+        self._stored = dict(zip(stored["call"], stored["outcome"], strict=True))
+        self._new: list[dict[str, Any]] = []
+        self._datasets: set[str] = set()
+
+    def add(self, half: Half, outcome: str, reason: str) -> None:
+        call = f"{half.first.sample}:{half.second.sample}"
+        self._datasets.add(half.dataset)
+        if call in self._stored and outcome in (self._stored[call], "failed"):
+            return
+        judge = {"judge": self._version, "judge_name": self._name, "time": time.time()}
+        pair = {"question_id": half.question_id, "first_run": half.first.run, "second_run": half.second.run}
+        self._new.append(judge | pair | {"call": call, "outcome": outcome, "reason": reason})
+
+    def save(self) -> None:
+        """Write them, and make this judge the one whose verdicts count."""
+        self._store.add_verdicts(self._new)
+        self._new = []
+        for dataset in sorted(self._datasets):
+            self._store.set_fact(dataset, "judge", {"version": self._version, "name": self._name})
+
+
+def attach_verdicts(rows: pd.DataFrame, store: Store, text: bool = False) -> pd.DataFrame:
+    """The rows of a study, with the verdicts among them of each dataset's latest judge."""
+    judges = {dataset: facts["judge"] for dataset, facts in store.facts().items() if "judge" in facts}
+    places = np.flatnonzero(rows["dataset"].isin(list(judges))) if judges else np.array([], int)
+    if not len(places):
+        return rows
+    samples = _samples_of(rows.iloc[places], store)
+    ids, models = pd.Index(samples["sample"]), rows["model"].to_numpy(object)[places]
+    columns: dict[str, np.ndarray] = {}
+
+    def fill(name: str, at: np.ndarray, values: object) -> None:
+        columns.setdefault(name, np.full(len(rows), None, object))[places[at]] = values
+
+    for dataset, judge in judges.items():
+        verdicts = _read_verdicts(store, judge["version"], ["outcome", "reason"] if text else ["outcome"])
+        pairs = np.array([call.split(":") for call in verdicts["call"]], np.int64).reshape(-1, 2)
+        first, second = ids.get_indexer(pairs[:, 0]), ids.get_indexer(pairs[:, 1])
+        here = (first >= 0) & (second >= 0) & (rows["dataset"] == dataset).to_numpy()[places][first]
+        verdicts, first, rivals = verdicts[here], first[here], models[second[here]]
+        for rival in sorted(set(rivals)):
+            met = rivals == rival
+            fill("judge", first[met], judge["name"])
+            fill("judged_length", first[met], samples["length"].to_numpy()[first[met]])
+            fill(VERDICT + rival, first[met], verdicts["outcome"].to_numpy()[met])
+            if text:
+                fill(REASON + rival, first[met], verdicts["reason"].to_numpy()[met])
+    _note_other_judges(store, judges)
+    kinds = {name: float if name == "judged_length" else "str" for name in columns}
+    return rows.assign(**{name: pd.Series(columns[name], rows.index, kinds[name]) for name in columns})
+
+
+def _samples_of(rows: pd.DataFrame, store: Store) -> pd.DataFrame:
+    """For each row, its sample's id and the number of characters that a judge is shown of it."""
+    keys, runs = ["run", "question_id"], rows["run"].unique().tolist()
+    stored = store.read("samples", [*keys, "sample", "text", "thinking_open"], ("run", runs)).to_pandas()
+    samples = rows[keys].astype(str).merge(stored.drop_duplicates(keys, keep="last"), on=keys, how="left")
+    shown = map(shown_text, samples["text"], samples["thinking_open"])
+    return samples.assign(length=[len(text) for text in shown])
+
+
+def _read_verdicts(store: Store, version: str, columns: Sequence[str]) -> pd.DataFrame:
+    table = store.read("verdicts", ["call", *columns], ("judge", [version]))
+    return table.to_pandas().drop_duplicates("call", keep="last")
+
+
+def _note_other_judges(store: Store, judges: Mapping[str, Mapping[str, str]]) -> None:
+    stored = set(store.read("verdicts", ["judge"])["judge"].unique().to_pylist())
+    if stored - {judge["version"] for judge in judges.values()}:
+        note(
+            f"{store.folder} has verdicts of several judges or rubrics, and only those of the latest "
+            "count. To go back to an earlier one, run its `judge` command again, which pays for nothing."
+        )
