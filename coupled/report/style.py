@@ -77,9 +77,9 @@ def percent_ticks(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6) + 0:g}%"))
 
 
-def log_ticks(axis: Axis) -> None:
+def log_ticks(axis: Axis, steps: tuple[int, ...] = (1, 2, 5)) -> None:
     """Plain numbers on a logarithmic axis. Matplotlib's own labels are formulas, which are off here."""
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=12))
+    axis.set_major_locator(LogLocator(subs=steps, numticks=12))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axis.set_minor_formatter(NullFormatter())
 

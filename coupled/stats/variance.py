@@ -1,14 +1,16 @@
 """Where the variance of a score comes from: the seeds, or the choice of questions.
 
-Arrays are [questions, seeds], with NaN for a sample that is missing. The split is Lemma 2.1 of
-arXiv 2502.08943, Var = (mu - mu^2 - sigma^2)/(nk) + sigma^2/n. Its first numerator is the mean variance
-within a question, and in that form it also holds for scores between 0 and 1 and for unequal seeds.
+The split is Lemma 2.1 of arXiv 2502.08943, Var = (mu - mu^2 - sigma^2)/(nk) + sigma^2/n. Its first
+numerator is the mean variance within a question, and in that form it also holds for scores between 0 and 1
+and for unequal seeds.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from coupled.stats.seeds import PerQuestion, sampling_error, within
 
 
 class Split(NamedTuple):
@@ -30,38 +32,29 @@ class Split(NamedTuple):
         return np.sqrt((self.within / np.asarray(seeds) + between) / self.questions)
 
 
-def split_variance(scores: ArrayLike) -> Split:
-    """A question with one seed borrows the others' variance. With one seed throughout, all is NaN."""
-    scores = np.asarray(scores, dtype=float)
-    scores = scores[~np.isnan(scores).all(axis=1)]
-    n, seeds = len(scores), np.count_nonzero(~np.isnan(scores), axis=1)
-    if n < 2 or seeds.max() < 2:
+def split_variance(scores: PerQuestion) -> Split:
+    """With one seed throughout, or one question, the parts cannot be told apart and are NaN."""
+    means = scores.mean[scores.count > 0]
+    n = len(means)
+    if n < 2 or scores.count.max() < 2:
         return Split(np.nan, np.nan, np.nan, np.nan, n)
-    variances = covariances(scores, scores)
-    within = float(np.nanmean(variances))
-    from_seeds = float(np.sum(np.where(seeds > 1, variances, within) / seeds)) / n**2
-    from_questions = float(np.var(np.nanmean(scores, axis=1), ddof=1)) / n - from_seeds
-    return Split(within, from_questions * n, from_seeds, from_questions, n)
+    from_seeds = sampling_error(scores) ** 2
+    from_questions = float(means.var(ddof=1)) / n - from_seeds
+    return Split(within(scores.variance), from_questions * n, from_seeds, from_questions, n)
 
 
-def covariances(a: ArrayLike, b: ArrayLike) -> np.ndarray:
-    """Each question's covariance (ddof 1) over the seeds that both have; NaN with fewer than two."""
-    a, b = np.asarray(a, dtype=float), np.asarray(b, dtype=float)
-    both = ~np.isnan(a + b)
-    seeds = np.count_nonzero(both, axis=1).astype(float)
-    seeds[seeds < 2] = np.nan
-    a, b = (x - (np.sum(x, axis=1, where=both) / seeds)[:, None] for x in (a, b))
-    return np.sum(a * b, axis=1, where=both) / (seeds - 1)
+def covariances(a: PerQuestion, b: PerQuestion, difference: PerQuestion) -> np.ndarray:
+    """Each question's covariance over seeds [questions], from the same samples of a, b and a minus b."""
+    return (a.variance + b.variance - difference.variance) / 2
 
 
-def seed_scores(scores: ArrayLike) -> np.ndarray:
-    """The score [whole seeds] that each seed would have given alone.
+def seed_scores(scores: np.ndarray) -> np.ndarray:
+    """The score that each seed would have given alone, from `scores` [questions, seeds] with NaN for gaps.
 
-    Only seeds with the same questions as the fullest one count, or the spread would be that of the questions.
+    Only seeds that cover the fullest one's questions count, or the spread would be that of the questions.
     """
-    scores = np.asarray(scores, dtype=float)
     known = ~np.isnan(scores)
-    fullest = known[:, known.sum(axis=0).argmax()]
-    if not fullest.any():
+    if not known.any():
         return np.empty(0)
+    fullest = known[:, known.sum(axis=0).argmax()]
     return scores[fullest][:, known[fullest].all(axis=0)].mean(axis=0)

@@ -1,0 +1,132 @@
+"""analyze.py report: a short summary here, and the whole story as one HTML file."""
+
+import argparse
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from coupled.analysis import battles, options, tables
+from coupled.analysis.terminal import print_text
+from coupled.errors import UserError, collect_notes, note
+
+if TYPE_CHECKING:
+    from coupled.report.assemble import Report
+    from coupled.report.blocks import Section
+
+MOST_MODELS = 20  # in a leaderboard on the terminal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_sources(parser)
+    parser.add_argument(
+        "--to",
+        metavar="FILE.html",
+        help="default: report.html, in the source if that is one study, else here",
+    )
+    parser.add_argument("--baseline", metavar="MODEL", help="compare each model with this one only")
+    for name, kinds in (("figures", ("pdf", "svg", "png")), ("tables", ("csv", "md", "tex"))):
+        parser.add_argument(
+            f"--{name}",
+            action="append",
+            default=[],
+            choices=kinds,
+            help=f"also save the {name}, in the folder FILE-files; may repeat",
+        )
+    parser.add_argument("--wandb", action="store_true", help="log the report to the source's wandb group")
+    options.add_cluster(parser)
+    battles.add_verdict(parser)
+    options.add_level(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from coupled.report.assemble import assemble
+    from coupled.report.page import write_page
+    from coupled.report.save import save_figures, save_tables
+    from coupled.report.views import Request
+    from coupled.stats.intervals import check_level
+
+    check_level(args.level)
+    path = _page_path(args)
+    notes: list[str] = []
+    try:
+        with collect_notes() as notes:
+            rows = battles.read_battle_files(args)
+            rows = options.load_rows(args, text=True) if rows is None else rows
+            report = assemble(rows, Request(args.baseline, args.level, args.cluster), args.verdict)
+    finally:
+        for text in notes:  # the page shows them, and so does the terminal
+            note(text)
+    _print_summary(report)
+
+    sections = report.sections(notes)
+    write_page(sections, path, *_titles(args))
+    folder = path.with_name(f"{path.stem}-files")
+    saved = save_figures(sections, folder, set(args.figures)) + save_tables(
+        sections, folder, set(args.tables)
+    )
+    print_text(f"\nWrote {path}" + (f", and {len(saved)} files in {folder}" if saved else ""))
+    if args.wandb:
+        _log_to_wandb(args, sections, path)
+    return 0
+
+
+def _page_path(args: argparse.Namespace) -> Path:
+    from coupled.results.store import MARKER
+
+    if args.to is None:
+        source = Path(args.sources[0]).expanduser()
+        return (source if len(args.sources) == 1 and (source / MARKER).exists() else Path()) / "report.html"
+    path = Path(args.to).expanduser()
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--to takes the name of an HTML file, as in report.html, not {args.to!r}.")
+    return path
+
+
+def _titles(args: argparse.Namespace) -> tuple[str, str]:
+    """A report gets passed on, so it names its sources without the folders that they lie in."""
+    from coupled.report.units import listed
+
+    names = [name if "://" in name else Path(name).expanduser().resolve().name for name in args.sources]
+    choices = [f"--where {key}={value}" for key, value in args.where]
+    choices += [f"--{name} {getattr(args, name)}" for name in ("baseline", "verdict") if getattr(args, name)]
+    choices += ["--cluster"] * args.cluster
+    return (
+        f"Results of {listed(dict.fromkeys(names), 3)}",
+        f"Made with {' '.join(choices)}" if choices else "",
+    )
+
+
+def _print_summary(report: "Report") -> None:
+    from coupled.report.assemble import summary_of
+    from coupled.report.blocks import Bullets, Caution, Text
+
+    for view in report.views:
+        tables.print_block(view.title)
+        tables.print_scores(view.main.ranks.head(MOST_MODELS), view.request.level)
+        print_text()
+        for block in summary_of(view):
+            if isinstance(block, Bullets):
+                for item in block.items:
+                    _print_wrapped(item, "- ")
+            elif isinstance(block, Text | Caution):
+                _print_wrapped(("Take care. " if isinstance(block, Caution) else "") + block.text)
+    for title, text in report.further_findings():
+        tables.print_block(title)
+        _print_wrapped(text)
+
+
+def _print_wrapped(text: str, mark: str = "") -> None:
+    indents = {"initial_indent": mark, "subsequent_indent": " " * len(mark)}
+    wrapper = textwrap.TextWrapper(110, break_on_hyphens=False, break_long_words=False, **indents)
+    print_text(wrapper.fill(text.replace("−", "-")))
+
+
+def _log_to_wandb(args: argparse.Namespace, sections: "list[Section]", page: Path) -> None:
+    from coupled.report.blocks import Figure, Table
+    from coupled.report.save import named, numbers
+    from coupled.report.style import render
+    from coupled.results.publish import log_report
+
+    frames = {name: numbers(table) for name, table in named(sections, Table).items()}
+    images = {name: render(block.figure, "png") for name, block in named(sections, Figure).items()}
+    print_text(log_report(args.sources, frames, images, page))

@@ -1,0 +1,110 @@
+"""Choose the sections that the rows allow, and sum them up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from coupled.findings.battles import split_judged
+from coupled.findings.pairs import check_baseline
+from coupled.report import wording
+from coupled.report.blocks import Block, Bullets, Caution, Heading, Section, Text
+from coupled.report.sections import (
+    audit,
+    battles,
+    coupling,
+    differences,
+    disagreements,
+    divergence,
+    overview,
+    responses,
+    robustness,
+    scores,
+    subjects,
+    variance,
+)
+from coupled.report.views import Request, View, make_views
+
+IN_FULL = 8  # views that get sections of their own
+PER_DATASET = 3  # a dataset with more views than this shows only its fullest
+LISTED = 8000  # disagreements on the whole page
+
+
+@dataclass
+class Report:
+    views: list[View] = field(default_factory=list)  # those shown in full
+    body: list[Section] = field(default_factory=list)
+    method: list[Section] = field(default_factory=list)
+    told: set[str] = field(default_factory=set)  # notes that the body words in its own way
+
+    def further_findings(self) -> Iterator[tuple[str, str]]:
+        """The title and the lead of each section that opens with one."""
+        for section in self.body:
+            first = section.blocks[0] if section.blocks else None
+            if isinstance(first, Text) and first.lead:
+                yield ": ".join(filter(None, [section.part, section.title])), first.text
+
+    def sections(self, notes: Sequence[str] = ()) -> list[Section]:
+        summary = [block for view in self.views for block in [Heading(view.title), *summary_of(view)]]
+        for title, text in self.further_findings():
+            summary += [Heading(title), Text(text, lead=not self.views)]
+        untold = [text for text in notes if text not in self.told]
+        return [Section("Summary", summary), *overview.notes(untold), *self.body, *self.method]
+
+
+def summary_of(view: View) -> list[Block]:
+    blocks: list[Block] = [Text(wording.headline(view), lead=True), Text(wording.extent(view))]
+    if sentences := wording.pair_sentences(view):
+        blocks.append(Bullets(sentences))
+    if saving := wording.saving(view):
+        blocks.append(Text(saving))
+    if caution := wording.gap_caution(view.main):
+        blocks.append(Caution(caution))
+    return blocks
+
+
+def assemble(rows: pd.DataFrame, request: Request, verdict: str | None = None) -> Report:
+    """`rows` are samples with their text, as `load` gives them, or battles."""
+    report = Report()
+    judged, _ = split_judged(rows)
+    if "model" in rows and "score" in rows:
+        check_baseline(rows, request.baseline)
+        graded = rows["dataset"].isin(rows["dataset"][rows["score"].notna()].unique())
+        if graded.any():
+            _add_scores(report, rows if graded.all() else rows[graded].reset_index(drop=True), request)
+        unjudged = ~graded if judged is None else ~graded & ~rows["dataset"].isin(judged["dataset"].unique())
+        for _, part in rows[unjudged].groupby("dataset"):
+            report.body += responses.build(part)
+    if judged is not None:
+        report.body += battles.build(judged, verdict, request.level)
+    return report
+
+
+def _add_scores(report: Report, rows: pd.DataFrame, request: Request) -> None:
+    views = make_views(rows, request)
+    report.views = _in_full(views)
+    for view in report.views:
+        for module in (scores, differences, coupling, divergence, variance, subjects):
+            report.body += module.build(view)
+        report.body += disagreements.build(view, LISTED // len(report.views))
+        report.told |= {text for result in view.results for text in result.pairs["warning"].dropna()}
+    if len(report.views) < len(views):
+        report.body += overview.all_settings(views, len(report.views))
+    report.body += robustness.build(rows, level=request.level) + audit.build(rows, level=request.level)
+    report.method = overview.method(request)
+
+
+def _in_full(views: list[View]) -> list[View]:
+    by_dataset: dict[str, list[View]] = {}
+    for view in views:
+        by_dataset.setdefault(view.main.grid.setting["dataset"], []).append(view)
+
+    def fullness(view: View) -> tuple[int, int, bool]:
+        ranks = view.main.ranks
+        return len(ranks), ranks["samples"].sum(), view.main.grid.setting["format"] == "default"
+
+    fullest = [max(own, key=fullness) for own in by_dataset.values()]
+    wanted = [
+        view for own in by_dataset.values() for view in own if len(own) <= PER_DATASET or view in fullest
+    ]
+    return wanted if len(wanted) <= IN_FULL else fullest[:IN_FULL]

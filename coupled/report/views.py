@@ -1,0 +1,148 @@
+"""A study cut into the parts that the report treats one by one, each with its findings."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from coupled.findings.compare import compare
+from coupled.findings.grid import Grid, grids
+from coupled.findings.rank import rank_scores
+from coupled.report.units import Units
+
+MODES = ("coupled", "independent", "exact", "greedy")  # a view leads with the first that has all its models
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the reader asked for."""
+
+    baseline: str | None = None
+    level: float = 0.95
+    cluster: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One setting, with the rows of `rank` (best first) and of `compare` that belong to it."""
+
+    grid: Grid
+    ranks: pd.DataFrame
+    pairs: pd.DataFrame  # a is the model ahead, unless b is the baseline
+
+    @property
+    def mode(self) -> str:
+        return self.grid.setting["mode"]
+
+    @property
+    def models(self) -> list[str]:
+        return self.ranks["model"].tolist()
+
+    @cached_property
+    def paired(self) -> pd.DataFrame:
+        return self.pairs[self.pairs["estimator"] == "paired"]
+
+    @cached_property
+    def crossed(self) -> pd.DataFrame:
+        return self.pairs[self.pairs["estimator"] == "cross"]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One dataset, prompt format and sampling setting, in every mode that it was run in."""
+
+    title: str
+    results: list[Result]
+    request: Request
+    rows: pd.DataFrame  # of the whole study; the column `position` numbers them
+
+    @property
+    def main(self) -> Result:
+        return self.results[0]
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.main.grid.bounds == (0, 1), self.request.level)
+
+    def result(self, mode: str) -> Result | None:
+        return next((result for result in self.results if result.mode == mode), None)
+
+    @cached_property
+    def key_pairs(self) -> pd.DataFrame:
+        """The pairs worth a sentence: all of a few, those with the baseline, or neighbours in the ranking."""
+        paired, models = self.main.paired, self.main.models
+        if self.request.baseline is not None or len(paired) <= 3:
+            return paired
+        return paired[(paired["a"].map(models.index) - paired["b"].map(models.index)).abs() == 1]
+
+
+def make_views(rows: pd.DataFrame, request: Request) -> list[View]:
+    """The numbers come from the calls behind `compare` and `rank`, so the three commands agree."""
+    ranks = _by_setting(rank_scores(rows, level=request.level, cluster=request.cluster))
+    compared = compare(rows, request.baseline, level=request.level, cluster=request.cluster)
+    compared["clear"] = compared["p_adjusted"] < 1 - request.level
+    pairs = _by_setting(compared)
+    rows = rows.assign(position=np.arange(len(rows)))
+    results = []
+    for grid in grids(rows):
+        key = tuple(grid.setting[name] for name in _KEYS)
+        ordered = _in_rank_order(pairs.get(key, compared.iloc[:0]), ranks[key], request.baseline is None)
+        results.append(Result(grid, ranks[key], ordered))
+    groups = _groups(results)
+    return [View(_title(key, list(groups)), group, request, rows) for key, group in groups.items()]
+
+
+_KEYS = ("dataset", "format", "sampling", "mode")
+
+
+def _by_setting(table: pd.DataFrame) -> dict[tuple[str, ...], pd.DataFrame]:
+    return dict(iter(table.groupby(list(_KEYS))))
+
+
+def _in_rank_order(pairs: pd.DataFrame, ranks: pd.DataFrame, turn: bool) -> pd.DataFrame:
+    """Sort as the leaderboard is, and if `turn`, put the model that is ahead first in each pair."""
+    pairs = pairs.copy()
+    if pairs.empty:
+        return pairs
+    if turn:
+        ahead = pairs.groupby(["a", "b"])["diff"].transform("first") >= 0  # the paired row decides for both
+        # Measures of closeness are taken along b's responses, and their meaning must not turn.
+        behind = ~ahead & ~pairs.duplicated(["a", "b"], keep=False)
+        for left, right in (
+            ("a", "b"),
+            ("score_a", "score_b"),
+            ("flips_up", "flips_down"),
+            ("ci_low", "ci_high"),
+        ):
+            pairs.loc[behind, [left, right]] = pairs.loc[behind, [right, left]].to_numpy()
+        pairs.loc[behind, ["diff", "ci_low", "ci_high"]] *= -1
+    places = {model: place for place, model in enumerate(ranks["model"])}
+    return pairs.sort_values(["a", "b"], key=lambda column: column.map(places), kind="stable")
+
+
+def _groups(results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
+    """Greedy runs have a sampling setting of their own, so they join the sampled runs of their format."""
+    groups = defaultdict(list)
+    for result in results:
+        groups[tuple(result.grid.setting[name] for name in _KEYS[:3])].append(result)
+    greedy = [key for key, group in groups.items() if all(result.mode == "greedy" for result in group)]
+    for key in greedy:
+        hosts = [other for other in groups if other[:2] == key[:2] and other not in greedy]
+        if hosts and sum(other[:2] == key[:2] for other in greedy) == 1:
+            guests = groups.pop(key)
+            for host in hosts:
+                groups[host] += guests
+
+    def precedence(result: Result) -> tuple[int, int]:
+        return -len(result.ranks), MODES.index(result.mode) if result.mode in MODES else 1
+
+    return {key: sorted(group, key=precedence) for key, group in groups.items()}
+
+
+def _title(key: tuple[str, ...], keys: list[tuple[str, ...]]) -> str:
+    """The dataset, with the format and the sampling setting where it has several."""
+    siblings = [other for other in keys if other[0] == key[0]]
+    varied = [key[at] for at in (1, 2) if len({other[at] for other in siblings}) > 1]
+    return ", ".join([key[0], *varied])

@@ -1,0 +1,197 @@
+"""Findings in plain words. A difference is called clear only if it survives Holm's correction."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from coupled.report.units import Units, counted, listed, share, shares
+from coupled.report.views import Result, View
+
+SENTENCES = 8  # pairs that get one
+UNSHARED = ("independent", "greedy", "exact")  # modes with no noise for two models to share
+
+
+def headline(view: View) -> str:
+    """Who is best, or how the others stand against the baseline."""
+    main, units, baseline = view.main, view.units, view.request.baseline
+    top, paired = main.ranks.iloc[0], main.paired
+    score = units.score(top["score"])
+    if len(main.ranks) == 1:
+        span = units.scores(top["ci_low"], top["ci_high"])
+        sure = "" if math.isnan(top["ci_low"]) else f" ({units.interval} {span})"
+        return f"{top['model']} scores {score}{sure}. There is no other model to compare it with."
+    if paired.empty:
+        cause = (
+            "no two models share a sample"
+            if baseline is None
+            else f"no model shares a sample with {baseline}"
+        )
+        return f"Nothing is compared here, as {cause}."
+    if baseline is not None:
+        return _against_baseline(paired, baseline)
+
+    clear = paired[paired["clear"]]
+    if clear.empty:
+        scores = units.scores(main.ranks["score"].min(), top["score"])
+        same = main.ranks["score"].min() == top["score"]
+        return f"No difference between the {len(main.ranks)} models is clear. They score {score if same else scores}."
+    winners, losers = _ahead(clear), _behind(clear)
+    rivals = [model for model in main.models[1:] if model not in set(losers[winners == top["model"]])]
+    if rivals:
+        first = (
+            f"{top['model']} has the highest score, {score}, but is not clearly ahead of {listed(rivals)}."
+        )
+    else:
+        first = f"{top['model']} is clearly the {'better' if len(main.ranks) == 2 else 'best'}, at {score}."
+    verb = "differs" if len(clear) == 1 else "differ"
+    return (
+        first if len(paired) == 1 else f"{first} Of the {len(paired):,} pairs, {len(clear):,} {verb} clearly."
+    )
+
+
+def pair_sentences(view: View) -> list[str]:
+    pairs = view.key_pairs
+    crossed = {(row.a, row.b): row for row in view.main.crossed.itertuples()}
+    sentences = []
+    for row in pairs.head(SENTENCES).itertuples():
+        sentence = difference(row, view.units)
+        if cross := crossed.get((row.a, row.b)):
+            sentence += _cross_sentence(cross, row, view.units)
+        sentences.append(sentence)
+    if len(pairs) > SENTENCES:
+        sentences.append(f"The table of differences has all {len(view.main.paired):,} pairs.")
+    return sentences
+
+
+def difference(row: Any, units: Units) -> str:
+    """One row of `compare` as a sentence, told from the side of the model that is ahead."""
+    ahead, behind, low, high = _sides(row)
+    amount = units.amount(row.diff)
+    if math.isnan(low):
+        return f"{ahead} and {behind} are {amount} apart, on too little for an interval."
+    sure = f"{units.interval} {units.gaps(low, high)}"
+    if row.clear:
+        return f"{ahead} beats {behind} by {amount} ({sure})."
+    if row.p < 1 - units.level:
+        return (
+            f"{ahead} may beat {behind}, by {amount} ({sure}), but among so many pairs that could be chance."
+        )
+    if row.diff == 0 and row.se == 0:
+        return f"{ahead} and {behind} score the same on every question. On others they could differ ({sure})."
+    gap = "they are level" if abs(row.diff) < 1e-12 else f"the first leads by {amount}"
+    return f"{ahead} and {behind} cannot be told apart: {gap} ({sure})."
+
+
+def verdict(row: Any, level: float) -> str:
+    """The same in a word or two, for a table."""
+    word = "better" if row.diff > 0 else "worse"
+    return f"clearly {word}" if row.clear else f"maybe {word}" if row.p < 1 - level else "unclear"
+
+
+def saving(view: View) -> str:
+    """What coupling saved, or why that is not known. Empty where the question does not arise."""
+    result = shared_noise(view)
+    if result is None:
+        compared = view.main.mode == "independent" and len(view.main.paired)
+        return "These runs shared no noise, so coupling saved nothing here." if compared else ""
+    pairs = result.paired.dropna(subset="saved")
+    if pairs.empty:
+        if result.paired["se_sampling"].notna().any():
+            return "No score changed from seed to seed, so there was no sampling noise to remove."
+        return "What coupling saved can be measured only with two seeds or more."
+    name = "Coupling" if result.mode == "coupled" else "Pairing by seed"
+    best, helped = best_saving(pairs), int((pairs["saved_low"] > 0).sum())
+    amount = f"{share(best['saved'])} of the sampling variance"
+    if not math.isnan(best["saved_low"]):
+        amount += f" ({view.units.interval} {shares(best['saved_low'], best['saved_high'])})"
+    between = f"between {best['a']} and {best['b']}"
+    if not helped:
+        estimate = "The estimate is" if len(pairs) == 1 else f"The best estimate, {between}, is"
+        return f"{name} gave no clear saving here. {estimate} {amount}."
+    if best["saved"] == 1:
+        worth = "their difference never changed from seed to seed"
+    else:
+        worth = f"independent runs would need {1 / (1 - best['saved']):.1f} times the samples to match that"
+    if len(pairs) == 1:
+        return f"{name} removed {amount}: {worth}."
+    return (
+        f"{name} gave a clear saving for {helped:,} of the {len(pairs):,} pairs; the median over all is "
+        f"{share(pairs['saved'].median())}. At best, {between}, it removed {amount}: {worth}."
+    )
+
+
+def shared_noise(view: View) -> Result | None:
+    """The mode in which the models shared their noise, or may have, if it has a pair."""
+    found = [result for result in view.results if result.mode not in UNSHARED and len(result.paired)]
+    return min(found, key=lambda result: result.mode != "coupled", default=None)
+
+
+def best_saving(pairs: pd.DataFrame) -> pd.Series:
+    """The pair with the largest saving, among the clear ones if there are any."""
+    helped = pairs[pairs["saved_low"] > 0]
+    return (helped if len(helped) else pairs).sort_values("saved", ascending=False, kind="stable").iloc[0]
+
+
+def gap_caution(result: Result) -> str:
+    """One warning for all the gaps that `compare` says faulty replies could explain."""
+    pairs = result.paired[result.paired["warning"].notna()]
+    if pairs.empty:
+        return ""
+    if result.mode == "exact":
+        cause, cure = "Probability that falls on no option", "Another prompt format may help."
+    else:
+        cause = "Unparsed or truncated replies"
+        cure = "Read some before trusting it; a higher sampling.max_new_tokens may help."
+    behind = _behind(pairs).unique()
+    trail = "trails" if len(behind) == 1 else "trail"
+    ahead = listed(_ahead(pairs).unique())
+    return f"{cause} could explain much of the gap by which {listed(behind)} {trail} {ahead}. {cure}"
+
+
+def extent(view: View) -> str:
+    """What the numbers rest on."""
+    ranks, mode = view.main.ranks, view.main.mode
+    seeds = sorted({round(each) for each in ranks["samples"] / ranks["questions"]})
+    repeats = counted(seeds[0], "sample") if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]} samples"
+    about = "" if (ranks["samples"] % ranks["questions"] == 0).all() else "about "
+    size = f"{counted(len(ranks), 'model')}, {counted(ranks['questions'].max(), 'question')}"
+    if "clusters" in ranks:
+        size += f" in {counted(ranks['clusters'].max(), 'cluster')}"
+    return f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
+
+
+def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
+    clear = paired["clear"]
+    kinds = [
+        (paired["a"][clear & (paired["diff"] > 0)], "is", "are", "clearly better"),
+        (paired["a"][clear & (paired["diff"] < 0)], "is", "are", "clearly worse"),
+        (paired["a"][~clear], "shows", "show", "no clear difference"),
+    ]
+    parts = [
+        f"{listed(who)} {one if len(who) == 1 else many} {what}" for who, one, many, what in kinds if len(who)
+    ]
+    return f"Against {baseline}: {'; '.join(parts)}."
+
+
+def _cross_sentence(cross: Any, paired: Any, units: Units) -> str:
+    sign = 1 if paired.diff >= 0 else -1
+    low, high = sorted((sign * cross.ci_low, sign * cross.ci_high))
+    sure = "a clear difference" if cross.clear else "no clear difference"
+    return (
+        f" Cross-scoring puts that lead at {units.gap(sign * cross.diff)} ({units.gaps(low, high)}): {sure}."
+    )
+
+
+def _sides(row: Any) -> tuple[str, str, float, float]:
+    if row.diff >= 0:
+        return row.a, row.b, row.ci_low, row.ci_high
+    return row.b, row.a, -row.ci_high, -row.ci_low
+
+
+def _ahead(pairs: pd.DataFrame) -> pd.Series:
+    return pairs["a"].where(pairs["diff"] >= 0, pairs["b"])
+
+
+def _behind(pairs: pd.DataFrame) -> pd.Series:
+    return pairs["b"].where(pairs["diff"] >= 0, pairs["a"])
