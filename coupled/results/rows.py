@@ -93,10 +93,15 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for name in names:
         columns = [to_labels(f[name]).array if name in f else constant(None, len(f)) for f in frames]
         categories = columns[0].categories.append([column.categories for column in columns[1:]])
-        categories = categories.unique().sort_values()
+        categories = categories.unique() if name == "model" else categories.unique().sort_values()
         for frame, column in zip(frames, columns, strict=True):
             frame[name] = column.set_categories(categories)
     return pd.concat(frames, ignore_index=True)
+
+
+def in_order_met(rows: pd.DataFrame) -> pd.DataFrame:
+    """Order the models as the table does, since that decides which of a pair comes first."""
+    return rows.assign(model=rows["model"].cat.set_categories(pd.Index(rows["model"].unique(), dtype="str")))
 
 
 def drop_unused(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,19 +1,22 @@
 """`load`: from any mix of sources to one row per sample."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from coupled.errors import UserError, note
-from coupled.results.rows import drop_unused, normalize, stack
+from coupled.results import datadecide, dove, logs, pull
+from coupled.results.battles import attach_verdicts
+from coupled.results.rows import SETTING, drop_unused, normalize, row_keys, stack
 from coupled.results.schema import Run
 from coupled.results.store import MARKER, Store
 from coupled.results.study import read_study
+from coupled.results.table_file import read_table_file
 from coupled.results.versions import check_versions
-from coupled.results.where import NoMatch, Where, select_rows, select_runs, to_where
+from coupled.results.where import NoMatch, Where, listing, select_rows, select_runs, to_where
 
 Source = str | os.PathLike[str]
 
@@ -21,31 +24,115 @@ Source = str | os.PathLike[str]
 def load(
     sources: Source | Iterable[Source], where: Mapping[str, Any] | None = None, text: bool = False
 ) -> pd.DataFrame:
-    """One row per sample."""
+    """One row per sample, with categorical labels. The columns are listed in docs/results.md.
+
+    A source is a study's folder, `wandb://entity/project[/group]`, a results table, or a log of
+    lm-evaluation-harness or Inspect, or a folder of those. `where` keeps the rows whose column or run
+    setting has one of the given values, as in `{"mode": "coupled", "seed": range(5)}`. `text` adds
+    the questions and the responses.
+    """
     names = [os.fspath(s) for s in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    frames, runs, misses = [], [], []
-    for name in dict.fromkeys(names):
+    frames: list[pd.DataFrame] = []
+    runs: list[Run] = []
+    misses = []
+    for name, log_files in _group_logs(names).items():
         try:
-            rows, own = _read(name, to_where(where), text)
+            rows, own = _read(name, log_files, to_where(where), text)
         except NoMatch as miss:
             misses.append(str(miss))
         else:
             frames.append(rows)
             runs += own
     if not frames:
-        raise UserError("\n".join(misses) or "Give at least one source.")
-    for text_ in misses:
-        note(text_)
+        raise UserError("\n".join(misses) or "Give at least one source of results.")
+    for message in misses:
+        note(message)
     check_versions(runs)
-    return drop_unused(frames[0] if len(frames) == 1 else normalize(stack(frames)))
+    return drop_unused(frames[0] if len(frames) == 1 else _merge(frames))
 
 
-def _read(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]]:
-    path = Path(name).expanduser()
-    if (path / MARKER).exists():
-        store = Store(path)
-        runs, rest = select_runs(list(store.runs().values()), where, name)
-        return select_rows(read_study(store, runs, text), rest, name), runs
-    from coupled.files.tables import read_table
+def _group_logs(names: Sequence[str]) -> dict[str, list[Path]]:
+    """Each source with its log files. All logs form one source, since their repeats become seeds."""
+    found = {name: [] if "://" in name or _is_study(name) else logs.find_logs(_path(name)) for name in names}
+    log_files = list(dict.fromkeys(path for paths in found.values() for path in paths))
+    others: dict[str, list[Path]] = {name: [] for name, paths in found.items() if not paths}
+    return others | {listing(filter(found.get, found)): log_files} if log_files else others
 
-    return select_rows(normalize(read_table(path, ("model", "question_id", "score"))), where, name), []
+
+def _read(name: str, log_files: list[Path], where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]]:
+    if log_files:
+        return logs.number_repeats(select_rows(logs.read_logs(log_files, text), where, name)), []
+    if name.startswith(pull.SCHEME):
+        rows, runs, rest = pull.pull(name, where, text)
+    elif _is_study(name):
+        rows, runs, rest = _read_folder(name, where, text)
+    elif dove.is_dove(name):
+        return normalize(dove.read_dove(name, where, text=text)), []
+    elif datadecide.is_datadecide(name):
+        return normalize(datadecide.read_predictions(name, where)), []
+    else:
+        rows, runs, rest = read_table_file(_file(name), text), [], where
+    rows = select_rows(rows, rest, name)
+    with_rows = set(rows["run"].unique()) if runs else set()
+    return rows, [run for run in runs if run.key in with_rows]
+
+
+def _read_folder(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run], Where]:
+    store = Store(_path(name))
+    if damaged := store.damaged():
+        note(
+            f"{name} has damaged files that were set aside: {listing(damaged, 3)}. Run the same sweep again "
+            f"to make what they held, and then delete {damaged[0].parent}."
+        )
+    every = list(store.runs().values())
+    runs, rest = select_runs(every, where, name)
+    rows = read_study(store, runs, text)
+    if rows.empty:
+        which = "that pass the filter" if len(runs) < len(every) else "yet"
+        raise NoMatch(f"{name} has no samples {which}. Run its sweep, or let it finish.")
+    counts = rows["run"].value_counts()
+    if short := [run for run in runs if counts.get(run.key, 0) < run.questions]:
+        models = listing(sorted({run.model for run in short}))
+        note(
+            f"{len(short)} runs of {name} are unfinished ({models}). Run the same sweep again to finish them."
+        )
+    return attach_verdicts(rows, store, text), runs, rest
+
+
+def _merge(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Stack several sources. A sample that two of them hold, as a folder and its export do, counts once."""
+    rows = stack(frames)
+    if "seed" in rows:
+        same = [*SETTING, "model", "seed", "question_id", "score", *(["run"] if "run" in rows else [])]
+        repeated = pd.Series(row_keys(rows, same)).duplicated() & rows["seed"].notna()
+        if repeated.any():
+            note(f"{repeated.sum()} samples are in several of the sources, and count once.")
+            rows = rows[~repeated]
+    if "grader" in rows:
+        graders = rows.groupby("dataset")["grader"].nunique()
+        for dataset in graders.index[graders > 1]:
+            note(
+                f"The sources used different graders on {dataset}. Grade them alike with `analyze.py grade`."
+            )
+    return normalize(rows)
+
+
+def _path(name: str) -> Path:
+    return Path(os.path.expanduser(name))
+
+
+def _is_study(name: str) -> bool:
+    return os.path.exists(_path(name) / MARKER)
+
+
+def _file(name: str) -> Path:
+    path = _path(name)
+    if "://" in name:
+        raise UserError(f"{name} is not a source that can be read. Download it, and give the file's path.")
+    if path.is_dir():
+        inside = [marker.parent for marker in sorted(path.glob(f"*/{MARKER}"))]
+        cure = f"Did you mean one of: {listing(inside)}?" if inside else "Name a study, or a results file."
+        raise UserError(f"{name} is neither a study (it has no {MARKER}) nor a folder of logs. {cure}")
+    if not path.exists():
+        raise UserError(f"There is no study or file {name} (looked for {path.absolute()}). Check the path.")
+    return path

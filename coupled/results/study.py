@@ -1,6 +1,7 @@
 """Joins a study's tables into one row per sample. It works on whole columns, as a study has millions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,21 +23,29 @@ _QUESTION_TEXT = ["passage", "question", "options", "target"]
 def read_study(store: Store, runs: Sequence[Run], text: bool = False, keys: bool = False) -> pd.DataFrame:
     """The current samples of these runs, ordered by run and then as the subset is.
 
-    `keys` adds the columns by which a reader elsewhere can tell stale rows: `prompt_hash`, `basis`
-    and `scorer.<model>`.
+    `keys` adds the columns by which a reader elsewhere can tell stale rows: `sample`, `prompt_hash`,
+    `basis`, `graded` and `scorer.<model>`.
     """
     runs = sorted(runs, key=run_order)
     questions = _current_questions(store, text)
     samples = store.read("samples", _SAMPLES + (["text", "label_probabilities"] if text else []))
     picked, run, question = _current_samples(store, samples, runs, questions)
     ids = pd.Index(samples["sample"].to_numpy()[picked])
-    facts = [store_facts.get(r.dataset, {}) for store_facts in [store.facts()] for r in runs]
+    by_dataset = store.facts()
+    facts = [by_dataset.get(r.dataset, {}) for r in runs]
     graders = [fact.get("grader", {}).get("version") for fact in facts]
     basis = questions["basis"].to_numpy()[question]
 
     columns = _run_columns(runs, run)
     columns["question_id"] = spread(questions["question_id"], question)
     columns |= _grade_columns(store, ids, graders, run, basis)
+    graded = columns.pop("graded")
+    scored = np.array([fact.get("grader", {}).get("spec", {}).get("name") != "none" for fact in facts], bool)
+    if lacking := np.count_nonzero(scored[run[~graded]]):
+        note(
+            f"{lacking} samples of {store.folder} have no current grade, and so no score. "
+            "Run the same sweep again, or `analyze.py grade` on the study."
+        )
     columns["finish_reason"] = _labels(samples["finish_reason"], picked)
     columns |= {name: samples[name].to_numpy()[picked] for name in ("tokens", "seconds", "logprob")}
     columns |= {name: spread(questions[name], question) for name in ("subject", "group")}
@@ -50,6 +59,7 @@ def read_study(store: Store, runs: Sequence[Run], text: bool = False, keys: bool
         columns["response"] = samples["text"].take(picked).to_pandas()
     if keys:
         columns |= {"prompt_hash": _labels(samples["prompt_hash"], picked), "basis": basis}
+        columns |= {"sample": ids.to_numpy(), "graded": graded}
     rows = pd.DataFrame(columns, copy=False)
     if text and (exact := np.flatnonzero(rows["mode"] == "exact")).size:
         shown = samples["label_probabilities"].take(picked[exact]).to_pylist()
@@ -121,17 +131,18 @@ def _last_of_each(keys: np.ndarray, size: int) -> np.ndarray:
     return last[last >= 0]
 
 
-def _run_columns(runs: Sequence[Run], run: np.ndarray) -> dict[str, object]:
+def _run_columns(runs: Sequence[Run], run: np.ndarray) -> dict[str, Any]:
     configs = [r.config() for r in runs]
     axes = sorted({name for config in configs for name in config if name.startswith("prompt.")})
-    labels = {name: spread([c.get(name) for c in configs], run) for name in (*_RUN_LABELS, "run", *axes)}
+    labels = {name: spread([c[name] or None for c in configs], run) for name in (*_RUN_LABELS, "run")}
+    labels |= {name: spread([c.get(name) for c in configs], run) for name in axes}
     seeds = np.array([r.seed for r in runs], np.int64)[run]
     return labels | {"seed": seeds, "parameters": np.array([r.parameters for r in runs], float)[run]}
 
 
 def _grade_columns(
     store: Store, ids: pd.Index, graders: Sequence[str | None], run: np.ndarray, basis: np.ndarray
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """The newest grade of each sample from its dataset's grader, for today's target."""
     grades = store.read("grades", ["sample", "grader", "basis", "answer", "score", "extra."])
     codes, versions = pd.factorize(pd.array(graders, dtype="str"), use_na_sentinel=False)
@@ -142,36 +153,25 @@ def _grade_columns(
     counts &= grades["basis"].to_numpy()[grade] == basis[row]
     picked = np.full(len(ids), -1)
     picked[row[counts]] = grade[counts]
-    graded = {version for fact in store.facts().values() for version in _scoring_version(fact)}
-    expected = np.array([version is None or version in graded for version in graders], bool)
-    if lacking := np.count_nonzero(expected[run[picked < 0]]):
-        note(
-            f"{lacking} samples of {store.folder} have no current grade, and so no score. "
-            "Run the same sweep again, or `analyze.py grade` on the study."
-        )
     score, answer = _numbers(grades["score"], picked), _labels(grades["answer"], picked)
     columns = {
         "score": score,
         "answer": answer,
         "unparsed": np.where(np.isnan(score), np.nan, answer.codes < 0),
+        "graded": picked >= 0,
     }
     extras = {name: _numbers(grades[name], picked) for name in sorted(grades.column_names) if "." in name}
     return columns | {name: values for name, values in extras.items() if not np.isnan(values).all()}
 
 
-def _scoring_version(fact: dict) -> list[str]:
-    grader = fact.get("grader")
-    return [grader["version"]] if grader and grader["spec"].get("name") != "none" else []
-
-
-def _cross_columns(store: Store, ids: pd.Index, runs: Sequence[Run], keys: bool) -> dict[str, object]:
+def _cross_columns(store: Store, ids: pd.Index, runs: Sequence[Run], keys: bool) -> dict[str, Any]:
     """Cross-scores from the runs that are read, so never those of a variant's former weights."""
     fields = ["logprob", "agree", "parted", "seconds"]
     cross = store.read("cross", ["sample", "scorer", *fields])
     scorer = _index_in(cross["scorer"], [run.key for run in runs])
     row = ids.get_indexer(cross["sample"].to_numpy())
     models = spread([run.model for run in runs], np.where(row >= 0, scorer, -1))
-    columns: dict[str, object] = {}
+    columns: dict[str, Any] = {}
     for code, model in enumerate(models.categories):
         if (own := np.flatnonzero(models.codes == code)).size:
             picked = np.full(len(ids), -1)

@@ -1,0 +1,119 @@
+"""Mirrors a study to wandb, one wandb run per run. The folder stays the truth."""
+
+import hashlib
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from coupled.digest import digest
+from coupled.errors import collect_notes
+from coupled.results.publish import Entry, Outbox, Parcel, WandbOptions, last_options, remember_options
+from coupled.results.schema import FORMAT_VERSION, Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from coupled.results.store import Store
+
+__all__ = ["WandbOptions", "mirror"]
+
+PREVIEW_ROWS = 20
+PREVIEW_CHARACTERS = 2000
+
+
+def mirror(
+    store: "Store", options: WandbOptions | None = None, failures: Mapping[str, str] | None = None
+) -> str:
+    """Send each whole run that is new or has changed, and one failed run for each failed job.
+
+    With no options, those of the last call count, and a study that was never mirrored is left alone.
+    Gives the lines to show to the user, and never raises.
+    """
+    try:
+        options = options or last_options(store.folder)
+        if (
+            options is None
+            or (os.environ.get("WANDB_MODE") if options.mode == "auto" else options.mode) == "disabled"
+        ):
+            return ""
+        options = replace(options, group=options.group or store.folder.resolve().name)
+        remember_options(store.folder, options)
+        parcels = _whole_runs(store) + [_failure(job, text) for job, text in (failures or {}).items()]
+        return Outbox(store.folder, options).send(parcels)
+    except Exception as error:
+        return (
+            f"wandb: the study was not mirrored ({str(error) or type(error).__name__}). "
+            f"Its results are safe in {store.folder}, and the same command tries again."
+        )
+
+
+def _whole_runs(store: "Store") -> list[Parcel]:
+    import pandas as pd
+
+    from coupled.results.run_file import own_columns
+
+    runs = store.runs()
+    read = cache(partial(_rows_by_run, store, runs))  # the text is read only if something must go up
+    ungraded = {name for name in store.facts() if (store.grader(name) or [{}])[0].get("name") == "none"}
+    parcels = []
+    for key, rows_of in read(False).items():
+        run, rows = runs[key], own_columns(rows_of())
+        if len(rows) >= run.questions and (run.dataset in ungraded or rows["graded"].all()):
+            content = hashlib.sha256(pd.util.hash_pandas_object(rows, index=False).to_numpy().tobytes())
+            version = digest(run.config(), list(rows.columns), content.hexdigest())
+            parcels.append(Parcel(key, version, partial(_entry, run, read)))
+    return parcels
+
+
+def _rows_by_run(
+    store: "Store", runs: Mapping[str, Run], text: bool
+) -> dict[str, Callable[[], "pd.DataFrame"]]:
+    from coupled.results.battles import attach_verdicts
+    from coupled.results.study import read_study
+
+    with collect_notes():  # the analysis that follows gives the same ones
+        rows = attach_verdicts(read_study(store, list(runs.values()), text, keys=True), store, text)
+    return {str(key): partial(rows.take, places) for key, places in rows.groupby("run").indices.items()}
+
+
+def _entry(run: Run, read: Callable[[bool], dict[str, Callable[[], "pd.DataFrame"]]]) -> Entry:
+    from coupled.results import run_file
+
+    rows = run_file.own_columns(read(True)[run.key]()).drop(columns="graded")
+    data = run_file.to_bytes(rows)
+    config = run.config() | {
+        "study_format": FORMAT_VERSION,
+        "record": json.dumps(asdict(run)),
+        "rows": len(rows),
+        "sha256": hashlib.sha256(data).hexdigest(),
+        "saved_at": time.time(),  # offline runs may be synced in any order
+    }
+    means = {name: rows[name].mean() for name in rows if name in ("score", "unparsed", "tokens")}
+    means |= {name: rows[name].mean() for name in rows if name.startswith("extra.")}
+    means |= {"truncated": (rows["finish_reason"] == "length").mean(), "seconds": rows["seconds"].sum()}
+    summary = {name: float(value) for name, value in means.items() if value == value} | {"rows": len(rows)}
+    preview = rows.head(PREVIEW_ROWS)[["question_id", "question", "response", "answer", "target", "score"]]
+    cut = {name: preview[name].astype("str").str[:PREVIEW_CHARACTERS] for name in ("question", "response")}
+    words = [run.model, run.dataset, *([run.format] if run.format != "default" else []), run.mode]
+    name = " ".join([*words, f"seed={run.seed}"])
+    return Entry(
+        name, "run", config, summary, {"preview": preview.assign(**cut)}, files={run_file.NAME: data}
+    )
+
+
+def _failure(job: str, text: str) -> Parcel:
+    entry = Entry(job, "failed job", {"job": job}, {"error": _without_secrets(text)[:2000]}, failed=True)
+    return Parcel(f"failure {job}", secrets.token_hex(8), lambda: entry)
+
+
+def _without_secrets(text: str) -> str:
+    """Another library's error message may quote a token from the environment."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and any(word in name.upper() for word in ("TOKEN", "KEY", "SECRET", "PASSWORD")):
+            text = text.replace(value, "***")
+    return text
