@@ -62,14 +62,11 @@ SCHEMAS = {
     "verdicts": pa.schema(
         {
             "judge": _TEXT,
-            "judge_name": _TEXT,
-            "question_id": _TEXT,
-            "first_run": _TEXT,
-            "second_run": _TEXT,
-            "call": _TEXT,
+            "first": pa.int64(),
+            "second": pa.int64(),
             "outcome": _TEXT,
             "reason": _TEXT,
-            "time": pa.float64(),
+            "length": pa.int32(),
         }
     ),
 }

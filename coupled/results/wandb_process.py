@@ -39,8 +39,7 @@ class WandbProcess:
             env={"WANDB_ERROR_REPORTING": "false", **os.environ},
             start_new_session=True,  # with no terminal, nothing can prompt
         )
-        self._reader = threading.Thread(target=self._listen, daemon=True)
-        self._reader.start()
+        threading.Thread(target=self._listen, daemon=True).start()
 
     def __enter__(self) -> "WandbProcess":
         return self
@@ -48,15 +47,15 @@ class WandbProcess:
     def __exit__(self, *_: object) -> None:
         """Every request that was answered is finished, so nothing is lost by not waiting."""
         with suppress(psutil.Error):
-            for child in psutil.Process(self._process.pid).children(recursive=True):
+            for service in psutil.Process(self._process.pid).children(recursive=True):
                 with suppress(psutil.Error):
-                    child.kill()
+                    service.kill()
+        with suppress(OSError):
+            self._process.stdin.close()  # type: ignore[union-attr]
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
         self._process.kill()
         self._process.wait()
-        self._reader.join(1)
-        for pipe in (self._process.stdin, self._process.stdout):
-            with suppress(OSError):
-                pipe.close()  # type: ignore[union-attr]
 
     def connect(self, mode: str) -> bool:
         """Whether the client is online, with a login that the server accepts. `mode` may be auto."""
@@ -97,7 +96,7 @@ class WandbProcess:
         return reply
 
     def _listen(self) -> None:
-        with suppress(OSError, ValueError):
-            for line in self._process.stdout or ():
+        with suppress(OSError, ValueError), self._process.stdout as lines:  # type: ignore[union-attr]
+            for line in lines:
                 self._replies.put(json.loads(line))
         self._replies.put({"error": "the wandb client stopped"})

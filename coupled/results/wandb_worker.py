@@ -6,8 +6,11 @@ import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
+
+import psutil
 
 Message = dict[str, Any]
 
@@ -22,7 +25,6 @@ _SETTINGS: dict[str, Any] = {
     "x_disable_stats": True,
     "x_disable_machine_info": True,
     "x_save_requirements": False,
-    "x_stats_coreweave_metadata_base_url": "",
 }
 
 
@@ -34,7 +36,7 @@ class Worker:
         self.out, self.out_lock, self.init_lock = out, threading.Lock(), threading.Lock()
         self.api: Any = None
         self.key: str | None = None
-        self.timeout = 0.0
+        self.settings = dict(_SETTINGS)
         self.listed: dict[str, Any] = {}
 
     def say(self, reply: Message) -> None:
@@ -53,21 +55,23 @@ class Worker:
     def connect(self, request: Message) -> Message:
         from wandb.sdk.lib import wbauth
 
-        self.timeout = request["timeout"]
+        timeout = request["timeout"]
         settings = self.wandb.setup(self.wandb.Settings(**_SETTINGS)).settings
+        self.settings |= {"init_timeout": timeout, "finish_timeout": timeout, "finish_timeout_raises": True}
+        # The probe is off with the statistics; even so, it must not point at a cloud's metadata address.
+        self.settings["x_stats_coreweave_metadata_base_url"] = settings.base_url
         if (settings.mode if request["mode"] == "auto" else request["mode"]) != "online":
             return {"online": False}
         # `wandb.login` would ask the server, and takes seconds to find that it is down.
         login = wbauth.authenticate_session(host=settings.base_url, source="coupled", prompt=False)
         if login is not None:
             self.key = getattr(login, "api_key", None)
-            self.api = self.wandb.Api(timeout=max(1, round(self.timeout)))
+            self.api = self.wandb.Api(timeout=max(1, round(timeout)))
         return {"online": login is not None}
 
     def log(self, request: Message) -> Message:
         """Open one run, fill it and close it. The files are moved into the run's own folder."""
-        limits = {"init_timeout": self.timeout, "finish_timeout": self.timeout, "finish_timeout_raises": True}
-        settings = self.wandb.Settings(**_SETTINGS, **limits)
+        settings = self.wandb.Settings(**self.settings)
         with self.init_lock:
             mode = "online" if self.api else "offline"
             run = self.wandb.init(**request["init"], mode=mode, reinit="create_new", settings=settings)
@@ -118,7 +122,12 @@ def main() -> None:
             worker.answer(request)  # the client's set-up wants the main thread
         else:
             pool.submit(worker.answer, request)
-    os._exit(0)  # the caller is gone, and the client's own exit could wait on the server
+    # The caller is done or gone, and the client's own exit could wait on the server.
+    for service in psutil.Process().children():
+        with suppress(psutil.Error):
+            service.kill()
+            service.wait(1)
+    os._exit(0)
 
 
 if __name__ == "__main__":
