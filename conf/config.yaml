@@ -1,0 +1,37 @@
+# The defaults of launch.py. coupled/sweep/schema.py has the types, and docs/config.md the meanings.
+defaults:
+  - schema
+  - model: smollm/135m
+  - quantization: none
+  - dataset: mmlu
+  - prompt: default
+  - mode: coupled
+  - engine: default
+  - override hydra/sweeper: fused
+  - override hydra/launcher: devices
+  - override hydra/help: coupled
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+  - _self_
+
+seed: 0
+sampling:
+  temperature: 0.7
+  top_p: 1.0
+  top_k: 0 # off
+  max_new_tokens: null # the dataset's own
+
+out: results/default
+dry_run: false
+shards: null # enough to leave no GPU idle
+cross_score: false
+baseline: null
+
+hydra:
+  mode: MULTIRUN # a single run is a sweep of one, so -m is optional
+  output_subdir: null
+  job:
+    name: coupled
+  sweep:
+    dir: ${out}/logs/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: ${hydra.job.num}

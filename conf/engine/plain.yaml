@@ -1,0 +1,2 @@
+# The stock transformers path, to check the fast one against.
+fast: false

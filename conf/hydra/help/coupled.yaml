@@ -1,0 +1,38 @@
+app_name: launch.py
+header: ""
+footer: ""
+template: |
+  usage: launch.py [--config-dir DIR] [-m] KEY=VALUE...        (installed as coupled-launch)
+
+  Run language models on a benchmark under shared sampling noise, and compare them. Results are saved
+  as they come, and the same command again does only what is missing. analyze.py reads them.
+
+  examples:
+    launch.py +experiment=demo
+    launch.py -m 'model=smollm/*' dataset=gsm8k dataset.limit=50 seed=0..9 mode=coupled,independent
+    launch.py -m model=hf model.path=OWNER/NAME quantization=none,bnb4 seed=0..9 cross_score=true
+    launch.py -m dataset=file dataset.path=questions.csv seed=0..4
+    launch.py -m quantization=none,rtn4 dataset=ask 'dataset.text=Why is the sky blue?'
+
+  Commas sweep a key. Quote wildcards and range(10) for the shell; 0..9 needs no quotes.
+
+  settings:
+    model              smollm/135m (default), llama/8b, llama/*, llama/8b+bnb4, hf with model.path=...
+    quantization       none (default), rtn8, rtn6, rtn4, bnb8, bnb4, awq
+    dataset            mmlu (default), demo, gsm8k, humaneval, ...; file with dataset.path=...
+    dataset.limit      a random subset of this size; a smaller one lies inside a larger one
+    mode               coupled (default), independent, greedy, exact
+    seed               0 (default), 0..9, range(10)
+    sampling.*         temperature (0.7), top_p (1), top_k (off), max_new_tokens (the dataset's own)
+    prompt.*           template, enumerator, separator, order, shots; sample=12 draws 12 formats
+    cross_score=true   have each variant and the baseline= score each other's responses
+    out                the study's folder (results/default)
+    dry_run=true       list the runs and jobs, and load nothing
+    wandb.mode         auto (online if logged in, else offline), online, offline, disabled
+    shards             jobs for each variant (by default, enough to leave no GPU idle)
+    hydra.launcher.*   devices=[0,2], gpus_per_job=2, workers=4 (on a CPU)
+    hydra/launcher     slurm, for a cluster
+
+  config groups (--config-dir DIR adds your own):
+  $APP_CONFIG_GROUPS
+  `--cfg job` prints every setting, and `--hydra-help` Hydra's own flags.

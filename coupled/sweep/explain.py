@@ -1,0 +1,49 @@
+"""Hydra's and OmegaConf's complaints, reworded to name the cause and the cure."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+
+from hydra.errors import OverrideParseException
+from omegaconf.errors import MissingMandatoryValue
+
+from coupled.sweep.grid import did_you_mean
+from coupled.sweep.schema import Config
+
+
+def explain(error: BaseException) -> str:
+    text = str(error).partition("Config search path:")[0].strip()
+    cause = error.__cause__
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} has no value. Add {error.full_key}=... to the command."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Cannot read {error.override!r}: {text.splitlines()[0]}\n"
+            "Write key=value, and quote a value with special characters twice: 'key=\"a (b)\"'."
+        )
+    if found := re.match(r"Could not override '(.+?)'", text):
+        return _unknown_key(found[1])
+    if cause is not None and (found := re.search(r"Key '(.+?)' not in '", str(cause))):
+        return _unknown_key(getattr(cause, "full_key", None) or found[1])
+    lines = "\n".join(filter(None, [text, str(cause or "")])).splitlines()
+    return "\n".join(line for line in lines if not re.match(r"\s+(object|reference)_type=", line))
+
+
+def _unknown_key(key: str) -> str:
+    if key.startswith(("dataset.grader.", "model.template_args.")):
+        return f"{key} is not set yet. Add it with a plus: +{key}=..."
+    if key.startswith("hydra"):
+        return f"There is no setting {key}. `--cfg hydra` lists Hydra's settings, the launcher's among them."
+    if key == "experiment":
+        return "An experiment is added with a plus: +experiment=..."
+    known = list(_keys(Config()))
+    same_end = [name for name in known if name.endswith(f".{key}")]
+    hint = f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)
+    return f"There is no setting {key}.{hint} `--help` lists the settings."
+
+
+def _keys(node: object, prefix: str = "") -> Iterator[str]:
+    if is_dataclass(node):
+        for field in fields(node):
+            yield prefix + field.name
+            yield from _keys(getattr(node, field.name), f"{prefix}{field.name}.")

@@ -1,0 +1,149 @@
+"""From cells to runs, and from what the store lacks of those to jobs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from coupled.engine import checkpoint
+from coupled.engine.records import EngineOptions, Prompt
+from coupled.errors import UserError, note
+from coupled.graders.registry import check_grader, check_questions
+from coupled.results.schema import Run
+from coupled.results.store import Store
+from coupled.sweep.cells import Cell
+from coupled.sweep.jobs import Item, Job
+from coupled.sweep.variants import number_type, pin
+from coupled.tasks.formats import PromptFormat, prompt_hash
+from coupled.tasks.load import Task, load_task
+from coupled.tasks.question import Question
+
+
+@dataclass
+class Plan:
+    """All that a sweep asks for, whether or not the store has it."""
+
+    jobs: list[Job] = field(default_factory=list)  # one for each loaded variant, with its runs and no items
+    prompts: dict[str, dict[str, Item]] = field(default_factory=dict)  # by run key and question id
+    tasks: dict[str, Task] = field(default_factory=dict)  # by name
+
+    @property
+    def runs(self) -> dict[str, Run]:
+        return {key: run for job in self.jobs for key, run in job.runs.items()}
+
+
+def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
+    """Refuses bad questions, graders and variants. It downloads no weights."""
+    plan = Plan()
+    loaded = {repr(cell.dataset): cell.dataset for cell in cells}
+    tasks = {key: _add_task(plan, load_task(spec)) for key, spec in loaded.items()}
+    formats: dict[tuple[str, str], list[tuple[PromptFormat, str, dict[str, Item]]]] = {}
+    for cell in cells:
+        task = tasks[repr(cell.dataset)]
+        if (key := (repr(cell.dataset), repr(cell.prompt))) not in formats:
+            formats[key] = [(f, task.format_digest(f), _prompts(task, f)) for f in task.formats(cell.prompt)]
+        if cell.mode == "exact":
+            _check_exact(task, [fmt for fmt, _, _ in formats[key]])
+
+    variants = list({cell.variant.name: cell.variant for cell in cells}.values())
+    for variant in variants:
+        checkpoint.check_variant(variant)
+    stored = list(store.runs().values())
+    pins = {variant.name: pin(store, variant, stored) for variant in variants}
+
+    @cache
+    def resolved(options: EngineOptions) -> EngineOptions:
+        return replace(options, dtype=number_type(store, options, where))
+
+    graders = {name: task.grader for name, task in plan.tasks.items()}
+    study = str(store.folder.absolute())
+    jobs: dict[str, Job] = {}
+    for cell in cells:
+        task, pinned, engine = tasks[repr(cell.dataset)], pins[cell.variant.name], resolved(cell.engine)
+        variant = pinned.variant
+        job = Job(variant.name, study, variant, engine, {}, graders, cell.overrides)
+        job = jobs.setdefault(variant.name, job)
+        for fmt, format_digest, prompts in formats[repr(cell.dataset), repr(cell.prompt)]:
+            run = Run(
+                model=variant.name,
+                dataset=task.name,
+                mode=cell.mode,
+                seed=cell.seed,
+                sampling=cell.sampling,
+                weights=pinned.weights,
+                quantization=variant.quantization,
+                dtype=engine.dtype,
+                chat=variant.chat,
+                template_args={"template_date": checkpoint.TEMPLATE_DATE, **variant.template_args},
+                format=fmt.name,
+                format_digest=format_digest,
+                base=cell.base,
+                path=variant.path,
+                revision=variant.revision,
+                axes=fmt.axes(),
+            )
+            earlier = plan.prompts.get(run.key, prompts)  # a sweep over limits or subjects gives one run
+            plan.prompts[run.key] = prompts if earlier is prompts else earlier | prompts
+            job.runs[run.key] = replace(run, questions=len(plan.prompts[run.key]))
+    plan.jobs = list(jobs.values())
+    return plan
+
+
+def describe_runs(job: Job, stored: Iterable[Run]) -> None:
+    """Add the variant's size and tokenizer to its runs. For a new variant this downloads the weights."""
+    weights = next(iter(job.runs.values())).weights
+    known = next((run for run in stored if run.weights == weights and run.tokenizer), None)
+    facts = vars(known) if known else checkpoint.describe(job.variant)
+    for key, run in job.runs.items():
+        job.runs[key] = replace(run, parameters=facts["parameters"] or None, tokenizer=facts["tokenizer"])
+
+
+def generation_jobs(plan: Plan, store: Store) -> list[Job]:
+    """Each of the plan's jobs with the samples that it lacks, one item for each prompt."""
+    done = store.done(plan.prompts)
+    jobs = []
+    for job in plan.jobs:
+        items: dict[tuple[str, str, str], Item] = {}
+        for key, run in job.runs.items():
+            for question_id, item in plan.prompts[key].items():
+                if done[key].get(question_id) != item.prompt_hash:
+                    if (name := (run.dataset, question_id, item.prompt_hash)) not in items:
+                        items[name] = replace(item, runs=[])
+                    items[name].runs.append(key)
+        jobs.append(replace(job, items=list(items.values())))
+    return jobs
+
+
+def _prompts(task: Task, fmt: PromptFormat) -> dict[str, Item]:
+    prompts: list[tuple[Question, Prompt]] = [(q, task.render(q, fmt)) for q in task.questions]
+    return {question.id: Item(question, prompt, prompt_hash(prompt)) for question, prompt in prompts}
+
+
+def _add_task(plan: Plan, task: Task) -> Task:
+    check_questions(task.grader, task.questions)
+    first = plan.tasks.get(task.name)
+    if first is None:
+        check_grader(task.grader)
+        plan.tasks[task.name] = task
+        return task
+    questions = {question.id: question for question in first.questions}
+    clash = any(questions.setdefault(question.id, question) != question for question in task.questions)
+    if clash or set(first.all_ids) != set(task.all_ids) or first.grader != task.grader:
+        raise UserError(
+            f"Two datasets of this sweep are named {task.name}, but differ in their questions or their "
+            "grader. Run them in separate commands, with a dataset.name each."
+        )
+    plan.tasks[task.name] = replace(first, questions=list(questions.values()))
+    return task
+
+
+def _check_exact(task: Task, formats: Sequence[PromptFormat]) -> None:
+    if task.grader["name"] != "choice":
+        raise UserError(
+            f"mode=exact weighs the labels of a multiple-choice question, and {task.name} is not graded "
+            "as multiple choice. Use mode=coupled for it."
+        )
+    if any(fmt.template.startswith("cot") for fmt in formats):
+        note(
+            f"mode=exact looks at a reply's first token, but the prompts of {task.name} ask for the working "
+            "first. Add prompt.template=bare."
+        )

@@ -1,0 +1,59 @@
+"""The Hydra sweeper. It fuses the runs of each variant into one job, so that its weights load once."""
+
+import secrets
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.plugins import Plugins
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+from coupled.sweep.cells import choose_baseline, distinct_variants, to_cell, to_settings
+from coupled.sweep.devices import visible_gpus
+from coupled.sweep.grid import expand
+from coupled.sweep.launcher import DeviceLauncher
+from coupled.sweep.listing import print_listing
+from coupled.sweep.overrides import literal, rewrite, uninterpolated
+from coupled.sweep.phase import Venue
+
+
+class FusedSweeper(Sweeper):
+    def __init__(self, params: DictConfig | None = None) -> None:
+        self.params = params or {}
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
+
+    def sweep(self, arguments: Sequence[str]) -> None:
+        assert self.hydra_context is not None and self.config is not None
+        preset = [rewrite(f"{key!s}={value}") for key, value in self.params.items()]
+        configs = expand(self.hydra_context.config_loader, self.config, [*preset, *arguments])
+        settings = to_settings([config for config, _ in configs])
+        cells = [to_cell(config, overrides) for config, overrides in configs]
+        baseline = choose_baseline(settings, distinct_variants(cells))
+        venue = self._venue(self.config)
+        if settings.dry_run:
+            print_listing(cells, settings, baseline, venue.slots)
+            return
+        from coupled.sweep.sweep import run_sweep  # with pandas, which a dry run does without
+
+        if not run_sweep(cells, settings, baseline, venue):
+            sys.exit(1)
+
+    def _venue(self, config: DictConfig) -> Venue:
+        assert self.hydra_context is not None
+        # Two sweeps may start in one second, and a job composes its config again from the overrides.
+        folder = Path(f"{config.hydra.sweep.dir}-{secrets.token_hex(3)}").expanduser().absolute()
+        config.hydra.sweep.dir = uninterpolated(str(folder))
+        config.hydra.overrides.hydra.append(uninterpolated(f"hydra.sweep.dir={literal(str(folder))}"))
+        launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.task_function, config)
+        options = config.hydra.launcher
+        if isinstance(launcher, DeviceLauncher):
+            slots = launcher.slots()
+            return Venue(launcher, folder, len(slots), "gpu" if slots[0].gpus else "cpu")
+        if "submitit" in options._target_:
+            asked = any(options.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))
+            return Venue(launcher, folder, 1, "remote gpu" if asked else "cpu")
+        return Venue(launcher, folder, 1, "gpu" if visible_gpus() else "cpu")

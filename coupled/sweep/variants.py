@@ -1,0 +1,64 @@
+"""Fix what a variant's name stands for in a study: its commits, its files and its number type."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache
+
+from coupled.engine import checkpoint, hardware
+from coupled.engine.records import EngineOptions, Variant
+from coupled.errors import UserError, note
+from coupled.results.schema import Run
+from coupled.results.store import Store
+
+
+@dataclass(frozen=True)
+class Pinned:
+    variant: Variant  # with commits for revisions
+    weights: str
+
+
+def pin(store: Store, variant: Variant, stored: Collection[Run]) -> Pinned:
+    """The hub is asked once per study, so a resume meets the same weights, also with no network."""
+    checkpoint.check_variant(variant)
+    fresh = cache(lambda: checkpoint.pin(variant))
+    revision = store.resolve_once(f"revision {variant.path} {variant.revision}", lambda: fresh().revision)
+    pinned = replace(variant, revision=revision)
+    if variant.adapter:
+        name = f"revision {variant.adapter} {variant.adapter_revision}"
+        pinned = replace(pinned, adapter_revision=store.resolve_once(name, lambda: fresh().adapter_revision))
+    result = Pinned(pinned, checkpoint.weights_digest(pinned))
+    _check_name(result, [run for run in stored if run.model == variant.name])
+    return result
+
+
+def number_type(store: Store, options: EngineOptions, where: str) -> str:
+    """Chosen once per study, so that a resume on another machine goes on. `where` is `Venue.hardware`."""
+
+    def choose() -> str:
+        if where == "remote gpu":
+            note("The jobs will use bfloat16. On GPUs older than Ampere, set engine.dtype=float16.")
+            return "bfloat16"
+        return hardware.resolve_dtype(replace(options, device="cpu") if where == "cpu" else options)
+
+    return store.resolve_once("dtype", choose) if options.dtype == "auto" else options.dtype
+
+
+def _check_name(pinned: Pinned, namesakes: Collection[Run]) -> None:
+    """A folder may move, and its files may change; but other files from elsewhere are another variant."""
+    variant = pinned.variant
+    if not namesakes or any(run.weights == pinned.weights for run in namesakes):
+        return
+    if not any((run.path, run.revision) == (variant.path, variant.revision) for run in namesakes):
+        old = next(iter(namesakes))
+        raise UserError(
+            f"This study already has a variant named {variant.name}, from {_source(old)}, and this one is "
+            f"from {_source(variant)}. Give it a name of its own with model.name=, or use another out=."
+        )
+    note(
+        f"The files or the adapter of {variant.name} have changed since its stored runs, so none of those is "
+        "reused. Analysis will ask which of the two you mean."
+    )
+
+
+def _source(record: Run | Variant) -> str:
+    return record.path + (f" at {record.revision}" if record.revision else "")
