@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from coupled.analysis import battles, options, tables
 from coupled.analysis.terminal import print_text
 from coupled.errors import UserError, collect_notes, note
+from coupled.report.blocks import Block, Bullets, Caution, Figure, Section, Table, Text
 
 if TYPE_CHECKING:
     from coupled.report.assemble import Report
-    from coupled.report.blocks import Section
 
 MOST_MODELS = 20  # in a leaderboard on the terminal
 
@@ -98,21 +98,24 @@ def _titles(args: argparse.Namespace) -> tuple[str, str]:
 
 def _print_summary(report: "Report") -> None:
     from coupled.report.assemble import summary_of
-    from coupled.report.blocks import Bullets, Caution, Text
 
     for view in report.views:
         tables.print_block(view.title)
         tables.print_scores(view.main.ranks.head(MOST_MODELS), view.request.level)
         print_text()
-        for block in summary_of(view):
-            if isinstance(block, Bullets):
-                for item in block.items:
-                    _print_wrapped(item, "- ")
-            elif isinstance(block, Text | Caution):
-                _print_wrapped(("Take care. " if isinstance(block, Caution) else "") + block.text)
-    for title, text in report.further_findings():
+        _print_blocks(summary_of(view))
+    for title, blocks in report.further_findings():
         tables.print_block(title)
-        _print_wrapped(text)
+        _print_blocks(blocks)
+
+
+def _print_blocks(blocks: list[Block]) -> None:
+    for block in blocks:
+        if isinstance(block, Bullets):
+            for item in block.items:
+                _print_wrapped(item, "- ")
+        elif isinstance(block, Text | Caution):
+            _print_wrapped(("Take care. " if isinstance(block, Caution) else "") + block.text)
 
 
 def _print_wrapped(text: str, mark: str = "") -> None:
@@ -121,8 +124,7 @@ def _print_wrapped(text: str, mark: str = "") -> None:
     print_text(wrapper.fill(text.replace("−", "-")))
 
 
-def _log_to_wandb(args: argparse.Namespace, sections: "list[Section]", page: Path) -> None:
-    from coupled.report.blocks import Figure, Table
+def _log_to_wandb(args: argparse.Namespace, sections: list[Section], page: Path) -> None:
     from coupled.report.save import named, numbers
     from coupled.report.style import render
     from coupled.results.publish import log_report

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import pandas as pd
 
@@ -37,17 +38,18 @@ class Report:
     method: list[Section] = field(default_factory=list)
     told: set[str] = field(default_factory=set)  # notes that the body words in its own way
 
-    def further_findings(self) -> Iterator[tuple[str, str]]:
-        """The title and the lead of each section that opens with one."""
+    def further_findings(self) -> Iterator[tuple[str, list[Block]]]:
+        """For each section that opens with a lead: its title, that lead and the cautions that follow it."""
         for section in self.body:
-            first = section.blocks[0] if section.blocks else None
+            first, *rest = section.blocks
             if isinstance(first, Text) and first.lead:
-                yield ": ".join(filter(None, [section.part, section.title])), first.text
+                cautions = takewhile(lambda block: isinstance(block, Caution), rest)
+                title = ": ".join(filter(None, [section.part, section.title]))
+                yield title, [Text(first.text, lead=not self.views), *cautions]
 
     def sections(self, notes: Sequence[str] = ()) -> list[Section]:
-        summary = [block for view in self.views for block in [Heading(view.title), *summary_of(view)]]
-        for title, text in self.further_findings():
-            summary += [Heading(title), Text(text, lead=not self.views)]
+        findings = [*((view.title, summary_of(view)) for view in self.views), *self.further_findings()]
+        summary = [block for title, blocks in findings for block in [Heading(title), *blocks]]
         untold = [text for text in notes if text not in self.told]
         return [Section("Summary", summary), *overview.notes(untold), *self.body, *self.method]
 

@@ -17,6 +17,8 @@ LINES = 30  # more would not fit on a screen
 @contextmanager
 def lines(names: Sequence[str], columns: int = 1, spacing: float = 0.27) -> Iterator[tuple[Figure, Any]]:
     """A figure whose line i, from the top, bears `names[i]`."""
+    if any("\n" in name for name in names):
+        spacing = max(spacing, 0.4)
     with style.figure(0.95 + spacing * len(names), columns=columns, sharey=True) as (figure, panels):
         for axes in np.atleast_1d(panels):
             axes.set_yticks(range(len(names)), names)
@@ -36,7 +38,8 @@ def estimates(
 
 
 def pair_name(a: str, b: str, joint: str = "−") -> str:
-    return f"{style.label(a, 30)} {joint} {style.label(b, 30)}"
+    gap = " " if len(a + b) <= 40 else "\n"
+    return f"{style.label(a)}{gap}{joint} {style.label(b)}"
 
 
 def only_first(total: int, what: str) -> str:

@@ -43,6 +43,9 @@ _SETTINGS: dict[str, Any] = {
     "ytick.color": GREY,
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
+    "figure.constrained_layout.wspace": 0.04,
+    "figure.constrained_layout.hspace": 0.06,
+    "legend.handletextpad": 0.5,
     "legend.frameon": False,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.fonttype": "none",
@@ -66,7 +69,7 @@ def figure(
         yield drawing, drawing.subplots(rows, columns, **subplots)
 
 
-def label(name: object, longest: int = 40) -> str:
+def label(name: object, longest: int = 48) -> str:
     """A user's name for an axis: one line, with its middle cut out if it is long."""
     text = plain(name).replace("\n", "\\n").replace("\t", "\\t")
     half = (longest - 1) // 2

@@ -10,7 +10,7 @@ from coupled.report.blocks import Table
 
 MISSING = "–"
 
-_NUMBER_LIKE = re.compile(r"[\d\s.,%×()\[\]<>+\-−–]*(?:to[\d\s.,%)\]+\-−]*)?")
+_NUMBER_LIKE = re.compile(r"(?:[\d\s.,%×()\[\]<>+\-−–]|\bto\b|(?<=\d)e)*")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$!#@:]")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX = str.maketrans(

@@ -9,7 +9,7 @@ from coupled.report.tables import MISSING
 
 @dataclass(frozen=True)
 class Units:
-    """Scores between 0 and 1 read as percentages, and their differences as points. Others stay as they are."""
+    """Scores from 0 to 1 read as percentages, and their differences as points. Others stay as they are."""
 
     percent: bool = True
     level: float = 0.95
@@ -30,24 +30,31 @@ class Units:
     def score(self, value: float) -> str:
         return _number(value, ".1%" if self.percent else ".2f")
 
-    def gap(self, value: float, sign: str = "+") -> str:
-        """Two decimals, or as many as show that a small gap is not zero."""
+    def gap(self, value: float, sign: str = "+", brief: bool = False) -> str:
+        """Two decimals, or as many as show that a small gap is not zero. `brief` suits a sentence."""
         value *= self.factor
-        return _number(value, f"{sign}.1g" if 1e-9 < abs(value) < 0.005 else f"{sign}z.2f")
+        if 1e-9 < abs(value) < 0.005:
+            return _number(value, f"{sign}.1g")
+        return _number(value, f"{sign}z.{1 if brief and abs(value) >= 1 else 2}f")
 
     def amount(self, value: float) -> str:
-        return self.gap(abs(value), "") + (" points" if self.percent else "")
+        return self.gap(abs(value), "", brief=True) + (" points" if self.percent else "")
 
     def scores(self, low: float, high: float) -> str:
         return MISSING if math.isnan(low) else f"{self.score(low)} to {self.score(high)}"
 
-    def gaps(self, low: float, high: float) -> str:
-        return MISSING if math.isnan(low) else f"{self.gap(low)} to {self.gap(high)}"
+    def gaps(self, low: float, high: float, brief: bool = False) -> str:
+        return MISSING if math.isnan(low) else " to ".join(self.gap(end, "+", brief) for end in (low, high))
 
 
 def share(value: float) -> str:
-    """A whole percentage that is 100% only when it is exactly that."""
-    return ">99%" if 0.995 <= value < 1 else _number(value, "z.0%")
+    """A percentage that is 100% only when it is exactly that."""
+    return ">99.9%" if 0.9995 <= value < 1 else _number(value, ".1%" if 0.99 <= value < 1 else "z.0%")
+
+
+def factor(saved: float) -> str:
+    """How many times the samples it takes to do without this saving."""
+    return _number(1 / (1 - saved), ".1f" if saved < 0.9 else ",.0f")
 
 
 def shares(low: float, high: float) -> str:

@@ -14,6 +14,9 @@ from coupled.report.units import Units
 
 MODES = ("coupled", "independent", "exact", "greedy")  # a view leads with the first that has all its models
 
+_KEYS = ("dataset", "format", "sampling", "mode")
+_MIRROR = {"a": "b", "score_a": "score_b", "flips_up": "flips_down", "ci_low": "ci_high"}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -30,7 +33,7 @@ class Result:
 
     grid: Grid
     ranks: pd.DataFrame
-    pairs: pd.DataFrame  # a is the model ahead, unless b is the baseline
+    pairs: pd.DataFrame  # a is the model ahead, unless b is the baseline or the pair is cross-scored
 
     @property
     def mode(self) -> str:
@@ -94,30 +97,18 @@ def make_views(rows: pd.DataFrame, request: Request) -> list[View]:
     return [View(_title(key, list(groups)), group, request, rows) for key, group in groups.items()]
 
 
-_KEYS = ("dataset", "format", "sampling", "mode")
-
-
 def _by_setting(table: pd.DataFrame) -> dict[tuple[str, ...], pd.DataFrame]:
     return dict(iter(table.groupby(list(_KEYS))))
 
 
 def _in_rank_order(pairs: pd.DataFrame, ranks: pd.DataFrame, turn: bool) -> pd.DataFrame:
     """Sort as the leaderboard is, and if `turn`, put the model that is ahead first in each pair."""
-    pairs = pairs.copy()
-    if pairs.empty:
-        return pairs
     if turn:
-        ahead = pairs.groupby(["a", "b"])["diff"].transform("first") >= 0  # the paired row decides for both
-        # Measures of closeness are taken along b's responses, and their meaning must not turn.
-        behind = ~ahead & ~pairs.duplicated(["a", "b"], keep=False)
-        for left, right in (
-            ("a", "b"),
-            ("score_a", "score_b"),
-            ("flips_up", "flips_down"),
-            ("ci_low", "ci_high"),
-        ):
-            pairs.loc[behind, [left, right]] = pairs.loc[behind, [right, left]].to_numpy()
-        pairs.loc[behind, ["diff", "ci_low", "ci_high"]] *= -1
+        # A cross-scored pair stays: its measures of closeness are taken along the responses of b.
+        behind = (pairs["diff"] < 0) & ~pairs.duplicated(["a", "b"], keep=False)
+        turned = pairs[behind].rename(columns=_MIRROR | {right: left for left, right in _MIRROR.items()})
+        turned[["diff", "ci_low", "ci_high"]] *= -1
+        pairs = pd.concat([pairs[~behind], turned])
     places = {model: place for place, model in enumerate(ranks["model"])}
     return pairs.sort_values(["a", "b"], key=lambda column: column.map(places), kind="stable")
 

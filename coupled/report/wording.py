@@ -5,15 +5,24 @@ from typing import Any
 
 import pandas as pd
 
-from coupled.report.units import Units, counted, listed, share, shares
+from coupled.report.units import Units, counted, factor, listed, share, shares
 from coupled.report.views import Result, View
 
 SENTENCES = 8  # pairs that get one
+WORTHWHILE = 0.05  # a smaller saving is not called a help
 UNSHARED = ("independent", "greedy", "exact")  # modes with no noise for two models to share
 
 
 def headline(view: View) -> str:
     """Who is best, or how the others stand against the baseline."""
+    main = view.main
+    unclear = main.crossed.merge(main.paired.loc[~main.paired["clear"], ["a", "b"]])
+    found = unclear[unclear["clear"]]
+    wins = [f"{a} beats {b}" for a, b in zip(_ahead(found), _behind(found), strict=True)]
+    return _paired_headline(view) + (f" Cross-scoring sees more: {listed(wins)}." if wins else "")
+
+
+def _paired_headline(view: View) -> str:
     main, units, baseline = view.main, view.units, view.request.baseline
     top, paired = main.ranks.iloc[0], main.paired
     score = units.score(top["score"])
@@ -35,7 +44,8 @@ def headline(view: View) -> str:
     if clear.empty:
         scores = units.scores(main.ranks["score"].min(), top["score"])
         same = main.ranks["score"].min() == top["score"]
-        return f"No difference between the {len(main.ranks)} models is clear. They score {score if same else scores}."
+        spread = score if same else scores
+        return f"No difference between the {len(main.ranks)} models is clear. They {'each ' * same}score {spread}."
     winners, losers = _ahead(clear), _behind(clear)
     rivals = [model for model in main.models[1:] if model not in set(losers[winners == top["model"]])]
     if rivals:
@@ -44,6 +54,8 @@ def headline(view: View) -> str:
         )
     else:
         first = f"{top['model']} is clearly the {'better' if len(main.ranks) == 2 else 'best'}, at {score}."
+    if len(clear) == len(paired) > 1:
+        return f"{first} All {len(paired):,} pairs differ clearly."
     verb = "differs" if len(clear) == 1 else "differ"
     return (
         first if len(paired) == 1 else f"{first} Of the {len(paired):,} pairs, {len(clear):,} {verb} clearly."
@@ -60,7 +72,7 @@ def pair_sentences(view: View) -> list[str]:
             sentence += _cross_sentence(cross, row, view.units)
         sentences.append(sentence)
     if len(pairs) > SENTENCES:
-        sentences.append(f"The table of differences has all {len(view.main.paired):,} pairs.")
+        sentences.append("The report's section Differences has the other pairs.")
     return sentences
 
 
@@ -70,7 +82,7 @@ def difference(row: Any, units: Units) -> str:
     amount = units.amount(row.diff)
     if math.isnan(low):
         return f"{ahead} and {behind} are {amount} apart, on too little for an interval."
-    sure = f"{units.interval} {units.gaps(low, high)}"
+    sure = f"{units.interval} {units.gaps(low, high, brief=True)}"
     if row.clear:
         return f"{ahead} beats {behind} by {amount} ({sure})."
     if row.p < 1 - units.level:
@@ -86,7 +98,7 @@ def difference(row: Any, units: Units) -> str:
 def verdict(row: Any, level: float) -> str:
     """The same in a word or two, for a table."""
     word = "better" if row.diff > 0 else "worse"
-    return f"clearly {word}" if row.clear else f"maybe {word}" if row.p < 1 - level else "unclear"
+    return word if row.clear else f"maybe {word}" if row.p < 1 - level else "unclear"
 
 
 def saving(view: View) -> str:
@@ -101,22 +113,27 @@ def saving(view: View) -> str:
             return "No score changed from seed to seed, so there was no sampling noise to remove."
         return "What coupling saved can be measured only with two seeds or more."
     name = "Coupling" if result.mode == "coupled" else "Pairing by seed"
-    best, helped = best_saving(pairs), int((pairs["saved_low"] > 0).sum())
+    best, helped = best_saving(pairs), len(_helped(pairs))
     amount = f"{share(best['saved'])} of the sampling variance"
     if not math.isnan(best["saved_low"]):
         amount += f" ({view.units.interval} {shares(best['saved_low'], best['saved_high'])})"
     between = f"between {best['a']} and {best['b']}"
     if not helped:
         estimate = "The estimate is" if len(pairs) == 1 else f"The best estimate, {between}, is"
-        return f"{name} gave no clear saving here. {estimate} {amount}."
+        useless = (pairs["saved_high"] < 4 * WORTHWHILE).all()
+        outcome = (
+            f"{name} saved little or nothing here" if useless else f"What {name.lower()} saved is uncertain"
+        )
+        return f"{outcome}. {estimate} {amount}."
     if best["saved"] == 1:
         worth = "their difference never changed from seed to seed"
     else:
-        worth = f"independent runs would need {1 / (1 - best['saved']):.1f} times the samples to match that"
+        worth = f"on these questions, independent runs need {factor(best['saved'])} times the samples"
     if len(pairs) == 1:
         return f"{name} removed {amount}: {worth}."
+    some = "all" if helped == len(pairs) else f"{helped:,} of the"
     return (
-        f"{name} gave a clear saving for {helped:,} of the {len(pairs):,} pairs; the median over all is "
+        f"{name} helped {some} {len(pairs):,} pairs, and the median saving is "
         f"{share(pairs['saved'].median())}. At best, {between}, it removed {amount}: {worth}."
     )
 
@@ -128,8 +145,8 @@ def shared_noise(view: View) -> Result | None:
 
 
 def best_saving(pairs: pd.DataFrame) -> pd.Series:
-    """The pair with the largest saving, among the clear ones if there are any."""
-    helped = pairs[pairs["saved_low"] > 0]
+    """The pair with the largest saving, among those that were helped if there are any."""
+    helped = _helped(pairs)
     return (helped if len(helped) else pairs).sort_values("saved", ascending=False, kind="stable").iloc[0]
 
 
@@ -161,6 +178,10 @@ def extent(view: View) -> str:
     return f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
 
 
+def _helped(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs[(pairs["saved_low"] > 0) & (pairs["saved"] >= WORTHWHILE)]
+
+
 def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
     clear = paired["clear"]
     kinds = [
@@ -178,9 +199,8 @@ def _cross_sentence(cross: Any, paired: Any, units: Units) -> str:
     sign = 1 if paired.diff >= 0 else -1
     low, high = sorted((sign * cross.ci_low, sign * cross.ci_high))
     sure = "a clear difference" if cross.clear else "no clear difference"
-    return (
-        f" Cross-scoring puts that lead at {units.gap(sign * cross.diff)} ({units.gaps(low, high)}): {sure}."
-    )
+    lead = units.gap(sign * cross.diff, brief=True)
+    return f" Cross-scoring puts that lead at {lead} ({units.gaps(low, high, brief=True)}): {sure}."
 
 
 def _sides(row: Any) -> tuple[str, str, float, float]:

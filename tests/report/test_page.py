@@ -72,7 +72,7 @@ def test_markup_stays_text_in_every_block(report, open_page):
 def test_a_list_is_searched_filtered_and_read_side_by_side(report, open_page):
     page = open_page(report)
     rows = page.locator(".entry")
-    assert page.locator(".count").inner_text() == "40 listed. The page holds 40 of the 100 that there are."
+    assert page.locator(".count").inner_text() == "40 listed. The page has no room for 60 more."
     page.click(".more")
     page.click(".more")
     assert rows.count() == 40 and page.locator(".more").is_hidden()

@@ -63,7 +63,7 @@ function makeList(root, packed) {
   const entries = unpack(packed);
   const [search, status, clear, rows, more] = ["input", ".count", ".clear", ".rows", ".more"].map((part) => root.querySelector(part));
   const menus = filterMenus(entries);
-  const rest = packed.total > entries.length ? ` The page holds ${count(entries.length)} of the ${count(packed.total)} that there are.` : "";
+  const rest = packed.total > entries.length ? ` The page has no room for ${count(packed.total - entries.length)} more.` : "";
   let found = [];
 
   function extend() {

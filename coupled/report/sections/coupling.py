@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from coupled.findings.grid import Pair
+from coupled.findings.grid import Grid, Pair
 from coupled.report import forest, style, wording
 from coupled.report.blocks import Block, Figure, Heading, Section, Table, Text
-from coupled.report.units import Units, share, shares
+from coupled.report.units import Units, factor, share, shares
 from coupled.report.views import Result, View
 from coupled.stats.seeds import per_question, within
 from coupled.stats.variance import covariances, split_variance
@@ -25,9 +25,10 @@ def build(view: View) -> list[Section]:
     blocks: list[Block] = [
         Text(wording.saving(view)),
         Text(
-            "Two models that share their noise tend to be lucky and unlucky together, so luck drops out of their "
-            "difference. That works only while they write the same tokens, and so mostly between close relatives. "
-            "The saving is in the error on a rerun of these questions: differences between questions stay."
+            "Two models that share their noise tend to be lucky and unlucky together, so luck drops out of "
+            "their difference. That works only while they write the same tokens, and so mostly between "
+            "close relatives. The saving is in the error on a rerun of these questions: differences "
+            "between questions stay."
         ),
     ]
     if len(pairs) > 1:
@@ -37,7 +38,7 @@ def build(view: View) -> list[Section]:
     )
     if len(pairs) > 1:
         blocks.append(Heading(f"The pair that gained most: {pair.a} and {pair.b}"))
-    apart = _independent_pair(view.result("independent"), pair)
+    apart = _independent_pair(view.result("independent"), result.grid, pair)
     blocks.append(_spread(pair, apart))
     if best["questions"] > 1:
         blocks.append(_error_curves(pair, apart, view.units))
@@ -52,22 +53,24 @@ def _table(pairs: pd.DataFrame, units: Units) -> pd.DataFrame:
             "Against": pairs["b"].tolist(),
             "Sampling variance removed": [share(r.saved) for r in rows],
             units.interval: [shares(r.saved_low, r.saved_high) for r in rows],
-            "Samples needed without": [f"{1 / (1 - r.saved):.2f}×" if r.saved < 1 else None for r in rows],
+            "Samples needed without": [f"{factor(r.saved)}×" if r.saved < 1 else None for r in rows],
         }
     )
 
 
-def _independent_pair(result: Result | None, pair: Pair) -> Pair | None:
+def _independent_pair(result: Result | None, grid: Grid, pair: Pair) -> Pair | None:
     """The same two models run with no shared noise, if they were, on the same questions and with repeats."""
     if result is None or not {pair.a, pair.b} <= set(result.models):
         return None
     apart = result.grid.pair(pair.a, pair.b)
-    questions = [np.count_nonzero(each.summary_a.count) for each in (pair, apart)]
-    return apart if apart.summary_a.count.max() > 1 and questions[0] == questions[1] else None
+    same = set(grid.question_ids[pair.summary_a.count > 0]) == set(
+        result.grid.question_ids[apart.summary_a.count > 0]
+    )
+    return apart if same and apart.summary_a.count.max() > 1 else None
 
 
 def _savings(pairs: pd.DataFrame, units: Units) -> Figure:
-    shown = pairs.head(forest.LINES)
+    shown = pairs.iloc[np.unique(np.linspace(0, len(pairs) - 1, forest.LINES).round().astype(int))]
     names = [forest.pair_name(row.a, row.b, "and") for row in shown.itertuples()]
     with forest.lines(names, spacing=0.23) as (figure, axes):
         axes.axvline(0, color=style.INK, linewidth=0.8)
@@ -76,7 +79,11 @@ def _savings(pairs: pd.DataFrame, units: Units) -> Figure:
         axes.set_xlabel("Sampling variance removed")
         style.percent_ticks(axes.xaxis)
     caption = f"The saving for each pair, largest first, with its {units.interval}."
-    return Figure("savings", figure, caption + forest.only_first(len(pairs), "pairs"))
+    if len(shown) < len(pairs):
+        caption += (
+            f" Shown are {len(shown)} of the {len(pairs):,}, evenly spaced from the largest to the smallest."
+        )
+    return Figure("savings", figure, caption)
 
 
 def _spread(pair: Pair, apart: Pair | None) -> Figure:
@@ -90,7 +97,7 @@ def _spread(pair: Pair, apart: Pair | None) -> Figure:
         measured = per_question(apart.difference, apart.starts)
         covariance["independent"] = covariances(apart.summary_a, apart.summary_b, measured)
         variance["independent"] = measured.variance
-        source = "Both modes were run."
+        source = ""
     with style.figure(3.1, columns=2, sharey=True) as (figure, (left, right)):
         _histograms(left, covariance)
         _histograms(right, variance)
@@ -99,10 +106,10 @@ def _spread(pair: Pair, apart: Pair | None) -> Figure:
         right.set_xlabel("Variance of their difference")
         style.log_ticks(left.yaxis, steps=(1,))
     caption = (
-        "Each question's covariance and variance over seeds; the counts are on a logarithmic scale. Shared luck "
-        f"shows as covariance above zero, and it lowers the variance of the difference. {source}"
+        "Each question's covariance and variance over seeds; the counts are on a logarithmic scale. Shared "
+        f"luck shows as covariance above zero, and it lowers the variance of the difference. {source}"
     )
-    return Figure("covariance", figure, caption)
+    return Figure("covariance", figure, caption.strip())
 
 
 def _histograms(axes: Axes, values: dict[str, np.ndarray]) -> None:
@@ -158,9 +165,9 @@ def _error_curves(pair: Pair, apart: Pair | None, units: Units) -> Figure:
         left.set(ylim=(0, None), xlim=(0, None), ylabel=f"Error of the difference{units.gap_unit}")
         left.legend(loc="upper right")
     caption = (
-        f"The standard error to expect with 1 to {most} seeds on {coupled.questions:,} questions, from the variances "
-        "measured here. The dashed line adds the two models' own variances, as independent noise does. On the right "
-        "the error falls less, since no number of seeds removes the differences between questions."
+        f"The standard error to expect with 1 to {most} seeds on {coupled.questions:,} questions, from the "
+        "variances measured here. The dashed line adds the two models' own variances, as independent noise "
+        "does. The right side adds the differences between questions, which no number of seeds removes."
     )
     return Figure("error", figure, caption)
 
@@ -170,7 +177,11 @@ def _mark_saving(axes: Axes, questions: int, seeds: int, ratio: float, error: fl
     end, start = seeds * questions, max(seeds * ratio, 1) * questions
     arrow = {"arrowstyle": "->", "color": style.INK, "shrinkA": 0, "shrinkB": 0}
     axes.annotate("", (start, error), (end, error), arrowprops=arrow)
-    text = f"{share(1 - ratio)} fewer samples" if seeds * ratio >= 1 else f"one seed does better than {seeds}"
+    text = (
+        f"{share(1 - ratio)} fewer samples"
+        if seeds * ratio >= 1
+        else f"1 coupled seed beats {seeds} independent"
+    )
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     place = {
         "xytext": (0, -22 if ratio > 0.3 else -8),

@@ -10,7 +10,9 @@ from coupled.report.units import Units, p_value
 from coupled.report.views import View
 
 LABELLED = 12  # models up to which the matrix has room for numbers
-COLOURS = LinearSegmentedColormap.from_list("gaps", [style.VERMILION, "white", style.BLUE])
+COLOURS = LinearSegmentedColormap.from_list(  # with no white, so that the smallest clear gap has a tint
+    "gaps", [(0, style.VERMILION), (0.5, "#fbe9dc"), (0.5, "#dcecf5"), (1, style.BLUE)]
+)
 
 
 def build(view: View) -> list[Section]:
@@ -19,8 +21,8 @@ def build(view: View) -> list[Section]:
         return []
     blocks: list[Block] = [
         Text(
-            "Each difference is taken question by question, on the samples that both models have. Its interval "
-            "says what to expect on other questions like these."
+            "Each difference is taken question by question, on the samples that both models have. Its "
+            "interval says what to expect on other questions like these."
         )
     ]
     if len(view.key_pairs):
@@ -87,7 +89,7 @@ def _forest(view: View) -> Figure:
     if view.request.baseline is not None:
         which = "Each model minus the baseline"
     else:
-        which = "Each model minus the next in the ranking" if len(view.main.paired) > 3 else "Each difference"
+        which = "Neighbours in the ranking" if len(view.main.paired) > 3 else "Each difference"
     caption = f"{which}, with its {units.interval}. A filled mark is a clear difference; a hollow one is not."
     return Figure("differences", figure, caption + forest.only_first(len(view.key_pairs), "pairs"))
 
@@ -125,7 +127,7 @@ def _matrix(view: View) -> Figure:
         axes.spines[:].set_visible(False)
     unclear = "are in brackets, with no colour" if size <= LABELLED else "have no colour"
     caption = (
-        f"The row's model minus the column's{units.gap_unit}: blue where the row is better, and red where it is "
-        f"worse. Differences that are not clear {unclear}."
+        f"The row's model minus the column's{units.gap_unit}: blue where the row is better, and orange where "
+        f"it is worse. Differences that are not clear {unclear}."
     )
     return Figure("matrix", figure, caption + forest.only_first(len(view.main.models), "models"))

@@ -26,7 +26,7 @@ def build(view: View, most: int = 8000) -> list[Section]:
     chosen = pd.concat([table for table, _ in found]).sort_index(kind="stable")
     left, right = (samples.records(view.rows, chosen[side]) for side in ("row_a", "row_b"))
     entries = [_entry(view, *each) for each in zip(chosen.itertuples(), left, right, strict=True)]
-    caption = f"Questions on which {which} scored differently under some seed, the widest gaps first."
+    caption = f"Questions on which {which} scored differently under some seed, each pair's widest gaps first."
     if samples.has_responses(view.rows):
         caption += " Open one to read both responses; `analyze.py show` prints the other seeds and questions."
     else:

@@ -16,17 +16,18 @@ def build(view: View) -> list[Section]:
     crossed = result.crossed
     blocks: list[Block] = [
         Text(
-            "Coupling stops helping at the first token where two responses part. Cross-scoring goes on: each model "
-            f"says how likely it finds the other's responses. These figures are from {result.mode} mode."
+            "Coupling stops helping at the first token where two responses part. Cross-scoring goes on: "
+            "each model says how likely it finds the other's responses. These figures are from "
+            f"{result.mode} mode."
         )
     ]
     if crossed["saved"].notna().any():
         caption = "The share of the sampling variance that each estimator removed, against independent runs."
         blocks.append(Table("cross-savings", _savings(result, view.units), caption))
     caption = (
-        "Measured along the responses of the model under Against. KL is the divergence of the first model from it, "
-        "in nats. First divergence is the median number of tokens in common, among the responses that part. "
-        "A flip is a sample that one model got right and the other wrong."
+        "Measured along the responses of the model under Against. KL is the divergence of the first model "
+        "from it, in nats. First divergence is the median number of tokens in common, among the responses "
+        "that part. A flip is a sample that one model got right and the other wrong."
     )
     blocks.append(Table("divergence", _closeness(crossed), caption, data=crossed))
     if crossed["identical"].notna().any():
@@ -68,17 +69,17 @@ def _figure(result: Result) -> Figure:
     tokens = np.unique(np.linspace(0, last, 300).round())
     with style.figure(2.9 + 0.2 * len(pairs)) as (figure, axes):
         for at, (row, places) in enumerate(zip(pairs.itertuples(), parted, strict=True)):
-            alike = 1 - np.searchsorted(np.sort(places), tokens) / len(
-                places
-            )  # NaN, never parted, sorts last
+            gone = np.searchsorted(np.sort(places), tokens) / len(places)  # NaN, never parted, sorts last
             marks = {"marker": style.MARKERS[at], "markevery": 0.15, "markersize": 4}
-            axes.step(tokens, alike, where="post", label=f" {forest.pair_name(row.a, row.b, 'and')}", **marks)
-        axes.set(xlabel="Tokens generated", ylabel="Responses still the same", xlim=(0, last), ylim=(0, 1.03))
+            axes.step(tokens, gone, where="post", label=f" {forest.pair_name(row.a, row.b, 'and')}", **marks)
+        axes.set(
+            xlabel="Tokens generated", ylabel="Responses that have parted", xlim=(0, last), ylim=(0, None)
+        )
         axes.locator_params(axis="x", integer=True)
         axes.grid(axis="y")
         style.percent_ticks(axes.yaxis)
         figure.legend(loc="outside upper left")
-    caption = "The share of paired responses that have not yet parted. Identical responses never part."
+    caption = "The share of paired responses that differ within their first so many tokens."
     if len(known) > len(pairs):
         caption += f" Shown are the first {len(pairs)} of {len(known)} pairs."
     return Figure("divergence", figure, caption)

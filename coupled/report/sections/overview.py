@@ -35,8 +35,8 @@ def all_settings(views: Sequence[View], in_full: int) -> list[Section]:
 
     blocks: list[Block] = [
         Text(
-            f"The results hold {len(views):,} settings, which are never pooled, and this report treats {in_full} in "
-            f"full. To see another, choose it as in --where {example}.",
+            f"The results hold {len(views):,} settings, which are never pooled, and this report treats "
+            f"{in_full} in full. To see another, choose it as in --where {example}.",
             lead=True,
         ),
         table("all-scores", "Scores in every setting", scores.board(ranks, units), ranks),
@@ -51,14 +51,19 @@ def all_settings(views: Sequence[View], in_full: int) -> list[Section]:
 def method(request: Request) -> list[Section]:
     unit = "passage's questions are" if request.cluster else "question is"
     points = [
-        f"The samples of a question are averaged first, and each {unit} one observation. So intervals and the "
-        "standard error say whether a result would hold on other questions like these.",
-        "The error on a rerun is smaller. It says how far a result would move with new seeds on the same questions.",
-        f"A difference is clear if its p-value is below {1 - request.level:.3g} after Holm's adjustment for the "
-        "number of pairs. Intervals are not adjusted, so one can leave out zero while the verdict is “maybe”.",
-        "An unclear difference is no proof that two models are equal: the interval says how large it could still be.",
-        "Rank ranges come from a stepdown test of their own, so in a close call they can differ from the verdicts.",
-        "The saving is 1 − Var(a − b) / (Var(a) + Var(b)), with each variance taken over seeds and averaged over "
-        "questions. It needs no independent run.",
+        f"The samples of a question are averaged first, and each {unit} one observation. So intervals and "
+        "the standard error say whether a result would hold on other questions like these.",
+        "The error on a rerun is usually smaller. It says how far a result would move with new seeds on "
+        "the same questions.",
+        f"A difference is clear if its p-value is below {1 - request.level:.3g} after Holm's adjustment for "
+        "the number of pairs. Intervals are not adjusted, so one can leave out zero while the verdict is "
+        "“maybe”.",
+        "An unclear difference is no proof that two models are equal: the interval says how large it could "
+        "still be.",
+        "Rank ranges come from a stepdown test of their own, so in a close call they can differ from the "
+        "verdicts.",
+        "The saving is 1 − Var(a − b) / (Var(a) + Var(b)), with each variance taken over seeds and "
+        "averaged over questions. It needs no independent run. Coupling is said to help where it removes "
+        "at least 5%, with an interval above zero.",
     ]
     return [Section("How to read this", [Bullets(points)])]

@@ -14,8 +14,8 @@ LISTED = 2000  # responses
 def build(rows: pd.DataFrame) -> list[Section]:
     """`rows` are those of one dataset."""
     lead = (
-        f"None of these {counted(len(rows), 'response')} has a score, so no model is ranked. `analyze.py judge` "
-        "compares open-ended responses, and `analyze.py grade` scores those that have a target."
+        f"None of these {counted(len(rows), 'response')} has a score, so no model is ranked. `analyze.py "
+        "judge` compares open-ended responses, and `analyze.py grade` scores those that have a target."
     )
     blocks: list[Block] = [Text(lead, lead=True), _lengths(rows)]
     if samples.has_responses(rows):

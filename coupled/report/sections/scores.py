@@ -6,7 +6,7 @@ import pandas as pd
 from coupled.report import forest, style, wording
 from coupled.report.blocks import Block, Caution, Figure, Section, Table
 from coupled.report.units import Units
-from coupled.report.views import Result, View
+from coupled.report.views import View
 
 FAULTS = {
     "unparsed": "Unparsed",
@@ -26,7 +26,11 @@ def build(view: View) -> list[Section]:
     if caution := wording.gap_caution(main):
         blocks.append(Caution(caution))
     blocks.append(_figure(view))
-    blocks += [_other_mode(result, units) for result in view.results[1:]]
+    for result in view.results[1:]:
+        if (own := wording.gap_caution(result)) not in ("", caution):
+            blocks.append(Caution(f"In {result.mode} mode: {own}"))
+        caption, shown = f"Scores in {result.mode} mode", board(result.ranks, units)
+        blocks.append(Table(f"leaderboard-{result.mode}", shown, caption, data=result.ranks, folded=True))
     return [Section("Scores", blocks, view.title)]
 
 
@@ -60,13 +64,6 @@ def _about_faults(ranks: pd.DataFrame) -> str:
     }
     known = [meaning for name, meaning in meanings.items() if ranks[name].notna().any()]
     return " ".join(known) or "The source does not say which replies were unparsed or truncated."
-
-
-def _other_mode(result: Result, units: Units) -> Table:
-    caption = f"Scores in {result.mode} mode. {wording.gap_caution(result)}".strip()
-    return Table(
-        f"leaderboard-{result.mode}", board(result.ranks, units), caption, data=result.ranks, folded=True
-    )
 
 
 def _figure(view: View) -> Figure:

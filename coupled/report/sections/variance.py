@@ -1,6 +1,7 @@
 """How much of a score is luck, after "Beyond the Singular" (arXiv 2502.08943)."""
 
 import math
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -46,12 +47,13 @@ def _finding(split: pd.DataFrame, units: Units) -> str:
         if split["seed_share"].median() > 0.5
         else "More questions would help most"
     )
+    shares = low if low == high else f"{low} to {high}"
     text = (
-        f"Sampling accounts for {low if low == high else f'{low} to {high}'} of the variance of a model's score; "
-        f"the rest comes from the choice of questions. {better}."
+        f"With {split['seeds'].max()} seeds, sampling accounts for {shares} of the variance of a model's "
+        f"score; the rest comes from the choice of questions. {better}."
     )
     ranges = split["seed_high"] - split["seed_low"]
-    if ranges.notna().any():
+    if (ranges > 0).any():
         widest = split.loc[ranges.idxmax()]
         span = units.scores(widest["seed_low"], widest["seed_high"])
         text += f" Run with one seed only, {widest['model']} would have scored anything from {span}."
@@ -115,7 +117,7 @@ def _difficulty(result: Result, units: Units) -> Figure:
         for axes, model in zip(panels.flat, models, strict=False):
             means = grid.summaries[model].mean[grid.summaries[model].count > 0]
             axes.hist(means, edges, weights=np.full(len(means), 1 / len(means)), rwidth=0.85)
-            axes.set_title(style.label(model, 100 // max(columns, 3)), fontsize=9)
+            axes.set_title(textwrap.fill(style.label(model), 108 // max(columns, 3)), fontsize=9)
             axes.set_xticks([low, (low + high) / 2, high])
             axes.grid(axis="y")
             style.percent_ticks(axes.yaxis)
