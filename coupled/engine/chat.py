@@ -26,8 +26,7 @@ class Chat:
         self.tokenizer = tokenizer
         self.templated = bool(tokenizer.chat_template) and variant.chat is not False
         self.context = _context(config.get_text_config())
-        today = datetime.fromisoformat(TEMPLATE_DATE).strftime
-        self._template_args = {"date_string": today("%d %b %Y"), "strftime_now": today}
+        self._template_args = {"date_string": _today("%d %b %Y"), "strftime_now": _today}
         self._template_args |= variant.template_args
         self.pieces = token_pieces(tokenizer)
         end = turn_end(tokenizer, **self._template_args)
@@ -123,6 +122,10 @@ class Chat:
 
 def check_prompts(variant: Variant, items: Sequence[tuple[str, Prompt, int]]) -> None:
     Chat.load(variant).encode(items)
+
+
+def _today(layout: str) -> str:
+    return datetime.fromisoformat(TEMPLATE_DATE).strftime(layout)
 
 
 def _context(config: Any) -> int | None:

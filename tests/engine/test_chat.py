@@ -1,0 +1,90 @@
+import pytest
+from transformers import GenerationConfig, LlamaConfig
+
+from coupled.engine.chat import Chat
+from coupled.engine.records import Prompt, Variant
+from coupled.errors import UserError
+from tests.fixtures.checkpoints import TEMPLATE, byte_tokenizer, sentencepiece_tokenizer
+
+PROMPT = Prompt((("system", "Be brief."), ("user", "Why?")), "Why? Because")
+
+
+def chat_of(tokenizer, **variant):
+    return Chat(Variant("m", "m", **variant), tokenizer, LlamaConfig())
+
+
+def rendered(template, **variant):
+    chat = chat_of(byte_tokenizer(template=template), **variant)
+    [(tokens, _)] = chat.encode([("q", PROMPT, 1)])
+    return chat.tokenizer.decode(tokens)
+
+
+def test_there_is_one_start_token_with_a_template_or_without():
+    assert rendered(TEMPLATE).startswith("<s><|start|>system")
+    assert rendered(None) == rendered(TEMPLATE, chat=False) == "<s>Why? Because"
+    with pytest.raises(UserError, match="no chat template"):
+        rendered(None, chat=True)
+
+
+def test_the_date_is_fixed_and_arguments_reach_the_template():
+    template = "{{ date_string }} {{ strftime_now('%Y-%m-%d') }} {{ enable_thinking }}"
+    assert rendered(template, template_args={"enable_thinking": False}) == "26 Jul 2024 2024-07-26 False"
+
+
+@pytest.mark.parametrize("on_system", ["{{ raise_exception('no system role') }}", ""])
+def test_system_text_is_folded_in_where_the_template_has_no_place_for_it(on_system):
+    body = "{% if m.role == 'system' %}" + on_system + "{% else %}[{{ m.content }}]{% endif %}"
+    assert rendered("{% for m in messages %}" + body + "{% endfor %}") == "[Be brief.\n\nWhy?]"
+
+
+def test_thinking_tags_are_noticed_and_kept():
+    tokenizer = byte_tokenizer(template=TEMPLATE + "<think>\n")
+    tokenizer.add_tokens(["</think>"], special_tokens=True)
+    chat = chat_of(tokenizer)
+    assert chat.encode([("q", PROMPT, 1)])[0].thinking_open
+    assert not chat_of(byte_tokenizer()).encode([("q", PROMPT, 1)])[0].thinking_open
+    assert chat.decode(tokenizer.encode("no</think> 4 .<|end|>")) == "no</think> 4 ."
+
+
+def test_a_completion_keeps_its_indentation(tmp_path):
+    tokenizer = sentencepiece_tokenizer(tmp_path)
+    assert chat_of(tokenizer).decode(tokenizer.convert_tokens_to_ids(["▁", "▁the"])) == "  the"
+
+
+def test_every_end_token_ends_a_response_and_shipped_settings_do_nothing(
+    make_checkpoint, tmp_path, engine, requests, responses
+):
+    make_checkpoint(tmp_path, eos_token_id=[40, 41])
+    shipped = {"do_sample": True, "repetition_penalty": 9.0, "top_k": 1}
+    GenerationConfig(eos_token_id=list(range(50, 70)), **shipped).save_pretrained(tmp_path)
+    ends = {1, 3, 40, 41, *range(50, 70)}
+    assert engine(tmp_path).chat.end_ids == ends
+    plain, made = (responses(model, requests(8)) for model in (engine(), engine(tmp_path)))
+    assert {response.finish_reason for response in made.values()} == {"stop", "length"}
+    for key, response in made.items():
+        ids = plain[key].token_ids
+        length = next((place + 1 for place, token in enumerate(ids) if token in ends), 10)
+        assert response.token_ids == ids[:length]
+        assert (response.finish_reason == "stop") == (ids[length - 1] in ends)
+
+
+def test_stop_strings_end_a_completion_but_not_a_chat_reply(engine, requests, responses):
+    def one(model, stop):
+        return responses(model, requests(1, [0], stop, max_new_tokens=60))["Question 0:", 0]
+
+    for chat in (False, True):
+        free = one(engine(chat=chat), ())
+        stop = next(free.text[at : at + 4] for at in range(9, 99) if free.text[at : at + 4].isascii())
+        stopped = one(engine(chat=chat), ("never", stop))
+        if chat:
+            assert stopped == free
+        else:
+            assert (stopped.text, stopped.finish_reason) == (free.text.partition(stop)[0], "stop")
+            assert len(stopped.token_ids) < len(free.token_ids)
+
+
+def test_a_prompt_that_does_not_fit_is_named_before_the_weights_load(engine, requests):
+    model = engine()
+    with pytest.raises(UserError, match="Question Question 0: has a prompt of .* context of tiny is 4096"):
+        model.generate(requests(max_new_tokens=4090))
+    assert "model" not in vars(model)
