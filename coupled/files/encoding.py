@@ -19,7 +19,7 @@ _CURE = "Save it as UTF-8 (in Excel: CSV UTF-8)"
 
 def decode(data: bytes, path: Path) -> str:
     encoding = _unicode_encoding(data)
-    if encoding is None and b"\0" in data[:16]:
+    if encoding is None and b"\0" in data[:64].partition(b"\n")[0]:
         raise UserError(f"{path} is not a text file. Save it as CSV, TSV, JSON, JSONL, Parquet or xlsx.")
     try:
         return data.decode(encoding or "utf-8").lstrip("\ufeff")

@@ -11,6 +11,7 @@ from coupled.files import limits
 
 Row = list[str]
 HEAD = 100  # the header is looked for among this many rows that are not empty
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 def column_key(name: object) -> str:
@@ -38,10 +39,18 @@ def find_header(rows: Sequence[Row], expect: Collection[str]) -> int:
     by_shape = next(i for i, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
     hits = [count_expected(row, expect) for row in rows]
     best = hits.index(max(hits))
-    # One match below a plausible header is a cell's value, such as the option "answer".
-    return (
-        best if hits[best] > 1 or (hits[best] and (best < by_shape or filled[by_shape] < usual)) else by_shape
-    )
+    if best > by_shape and filled[by_shape] >= usual > 1 and (hits[by_shape] or hits[best] == 1):
+        return by_shape  # the matches below it are values, such as an option "answer"
+    return best if hits[best] else by_shape
+
+
+def _ends_in_total(body: list[Row]) -> bool:
+    """Whether the last row is a label such as Total, found nowhere above, and otherwise only numbers."""
+    if len(body) < 3 or not _TOTAL.fullmatch(body[-1][0].strip()):
+        return False
+    numbers = [cell for cell in body[-1][1:] if cell.strip()]
+    is_new = all(row[0] != body[-1][0] for row in body[:-1])
+    return is_new and bool(numbers) and all(re.fullmatch(r"[-+\d.,%\s]+", cell) for cell in numbers)
 
 
 def to_columns(rows: list[Row], lines: list[int], expect: Collection[str], path: Path) -> dict[str, Row]:
@@ -66,6 +75,8 @@ def to_columns(rows: list[Row], lines: list[int], expect: Collection[str], path:
             row = (row + [""] * size)[:size]
         if named == 1 or row[1:] != header[1:] or row[0].lstrip("\ufeff") != header[0]:
             body.append(row)  # files that were joined repeat their header
+    if _ends_in_total(body):
+        note(f"{path}: the last row, {body.pop()[0].strip()!r}, was taken as a summary and left out.")
     if short:
         note(
             f"{path}: {len(short)} row(s) have fewer cells than the header, the first on line {short[0]}. "

@@ -21,7 +21,7 @@ from coupled.files.delimited import read_delimited
 from coupled.files.encoding import decode
 from coupled.files.grid import column_key
 from coupled.files.layouts import json_columns
-from coupled.files.text import parse_json
+from coupled.files.text import parse_json, unfence
 from coupled.files.workbook import read_workbook
 
 WRITABLE = (".csv", ".tsv", ".jsonl", ".parquet")
@@ -53,7 +53,7 @@ def read_table(path: str | Path, expect: Collection[str] = (), unescape: bool = 
     if data.startswith(b"PK\x03\x04"):
         columns = read_workbook(data, expect, path)
     else:
-        text = decode(data, path)
+        text = unfence(decode(data, path))
         named_json = {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}
         if _JSON_START.match(text) or (named_json and text.lstrip()[:1] in ("{", "[", "/", "#")):
             return _typed_frame(json_columns(parse_json(text, path), expect, path), path)

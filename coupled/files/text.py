@@ -10,6 +10,7 @@ from coupled.files import limits
 from coupled.files.encoding import decode
 
 _GAP = re.compile(r"[\s\ufeff\x1a]*")  # files joined with `cat` or `copy` keep their marks
+_FENCE = re.compile(r"\s*```\w*(?=[\r\n])")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -19,8 +20,14 @@ def read_text(path: str | Path) -> str:
     return decode(limits.read_bytes(path), path)
 
 
+def unfence(text: str) -> str:
+    """Without the Markdown code fence around a table that was pasted from a chat."""
+    opening, whole = _FENCE.match(text), text.rstrip()
+    return whole[opening.end() : -3] if opening and whole.endswith("\n```") else text
+
+
 def read_json(path: str | Path) -> Any:
-    values = parse_json(read_text(path), path)
+    values = parse_json(unfence(read_text(path)), path)
     if len(values) != 1:
         raise UserError(f"{path} should hold one JSON value, but holds {len(values)}.")
     return values[0]
@@ -28,7 +35,7 @@ def read_json(path: str | Path) -> Any:
 
 def read_jsonl(path: str | Path) -> list[dict[str, Any]]:
     """The objects of a file that has one per line, or all of them in one JSON list."""
-    return json_objects(parse_json(read_text(path), path), path)
+    return json_objects(parse_json(unfence(read_text(path)), path), path)
 
 
 def json_objects(values: list[Any], path: str | Path) -> list[dict[str, Any]]:
@@ -55,7 +62,8 @@ def parse_json(text: str, path: str | Path) -> list[Any]:
         except json.JSONDecodeError as error:
             raise UserError(
                 f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}), in the "
-                f"record that starts on line {_line(text, start)}. Mend it; the file may be cut off."
+                f"record that starts on line {_line(text, start)}. Look for a comment, a comma before a "
+                "closing bracket, or an end that is cut off."
             ) from None
         except RecursionError:
             raise UserError(

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from typing import Any
+from unicodedata import normalize
 
 from coupled.digest import digest
 from coupled.errors import UserError, note
@@ -37,13 +38,29 @@ def read_rows(source: Source, mapping: Mapping, grader: str) -> list[Row]:
         raise UserError(f"{source.where} has no questions. Give at least one.")
     if empty:
         note(f"{source.where}: {empty} row(s) with an empty prompt were left out.")
+    _drop_typed_labels(rows)
     return rows
+
+
+def _drop_typed_labels(rows: list[Row]) -> None:
+    """Where every option is typed as "A) Paris", the label would be shown twice, and wrong once reordered."""
+    bare = []
+    for row in rows:
+        pairs = zip(row.labels, row.options, strict=True)
+        found = [
+            re.fullmatch(rf"(?is)\(?{re.escape(label)}(?:\)|[.:] )\s*(.+)", text) for label, text in pairs
+        ]
+        if not found or None in found:
+            return
+        bare.append(tuple(match[1] for match in found if match))
+    for row, options in zip(rows, bare, strict=True):
+        row.options = options
 
 
 def to_questions(rows: list[Row], grader: str, target_format: str) -> list[Question]:
     """In source order. Ids are given here, before any filter or limit."""
     answers = [row.target for row in rows]
-    if grader in ("choice", "number", "text", "regex") and "" in answers:
+    if grader in ("choice", "number", "text") and "" in answers:
         raise UserError(
             f"{rows[answers.index('')].where}: the target is empty. Fill it in, or remove the row."
         )
@@ -51,9 +68,10 @@ def to_questions(rows: list[Row], grader: str, target_format: str) -> list[Quest
         answers = targets.choice_targets(rows, target_format)
     elif grader == "number":
         answers = targets.number_targets(rows)
-    questions, copies = [], Counter[str]()
+    questions, copies, subjects = [], Counter[str](), dict[str, str]()
     for row, answer in zip(rows, answers, strict=True):
-        key = digest(row.passage, row.text, row.options)
+        passage, text, *options = (normalize("NFC", part) for part in (row.passage, row.text, *row.options))
+        key = digest(passage, text, options)
         copies[key] += 1
         name = key if copies[key] == 1 else f"{key}-{copies[key]}"
         questions.append(
@@ -63,8 +81,8 @@ def to_questions(rows: list[Row], grader: str, target_format: str) -> list[Quest
                 passage=row.passage,
                 options=row.options,
                 target=answer or None,
-                subject=row.subject,
-                group=digest(row.passage) if row.passage else "",
+                subject=subjects.setdefault(column_key(row.subject).rstrip("."), row.subject),
+                group=digest(passage) if passage else "",
                 place=int(digest("place", name)[:13], 16),
                 meta=row.meta,
             )
@@ -74,7 +92,7 @@ def to_questions(rows: list[Row], grader: str, target_format: str) -> list[Quest
 
 def _check_columns(source: Source, mapping: Mapping, grader: str) -> None:
     needs = {"choice": ["options", "target"], "code": ["test", "entry_point"]}
-    for role in needs.get(grader, ["target"] if grader in ("number", "text", "regex") else []):
+    for role in needs.get(grader, ["target"] if grader in ("number", "text") else []):
         if not mapping[role]:
             raise UserError(
                 f"The {grader} grader needs the {role}, and {source.where} has no column that plainly holds "
@@ -99,6 +117,8 @@ def _row(record: dict[Any, Any], source: Source, mapping: Mapping, grader: str, 
     asked = cell("question")
     if column_key(mapping["question"][0]) in _TURNS:
         asked = values.structure(asked)
+    if isinstance(asked, list) and len(asked) > 1 and grader != "none":
+        raise ValueError("the question has several turns, but a graded question must be one. Join them")
     asked = values.first_turn(asked)
     text = values.text(asked)
     cells = [record[name] for name in mapping["options"]]

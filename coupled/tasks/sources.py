@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from coupled.errors import UserError
+from coupled.errors import UserError, note
 from coupled.files.tables import read_table
 from coupled.tasks.spec import DatasetSpec
 
@@ -47,6 +47,7 @@ def shot_sources(spec: DatasetSpec, expect: Collection[str]) -> list[Source]:
     if spec.path:
         path = _resolve(spec.path)
         if files := _split_files(path if path.is_dir() else path.parent, spec.shots_split):
+            note(f"The few-shot examples come from {files[0]}. dataset.shots_path names another file.")
             return [_file(file, expect) for file in files]
     cure = f"Put a file named like {spec.shots_split}.jsonl beside the questions, or set dataset.shots_path."
     if not spec.hub:

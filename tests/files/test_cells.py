@@ -1,0 +1,55 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from coupled.errors import UserError
+from coupled.files.cells import to_numbers
+
+NAN = math.nan
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1", " 0.5 ", "", "1e-3", "−2", "N/A"], [1, 0.5, NAN, 0.001, -2, NAN]),
+        (["0,5", "1,234", "1.234,5", "1 000"], [0.5, 1.234, 1234.5, 1000]),
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["0,125", "1,000"], [0.125, 1]),
+        (["1.234"], [1.234]),
+        (["TRUE", "false", "WAHR", "50%"], [1, 0, 1, 0.5]),
+        ([True, None, 0.25, "1"], [1, NAN, 0.25, 1]),
+        ([True, False], [1, 0]),
+        (["'-inf"], [-math.inf]),
+        ([], []),
+    ],
+)
+def test_numbers_as_people_write_them(cells, numbers):
+    np.testing.assert_array_equal(to_numbers(pd.Series(cells), "score"), numbers)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["1", "1,234"], r"'1,234' \(row 2\) could be 1.234 or 1234"),
+        (["0.5", "0,5"], "mixes decimal points"),
+        (["1", "1", "#DIV/0!"], r"score: '#DIV/0!' \(row 3\) is not a number"),
+        (["1_0"], "not a number"),
+        (["1,2,3"], "not a number"),
+        ([[1]], "not a number"),
+    ],
+)
+def test_doubtful_cells_are_refused(cells, cause):
+    with pytest.raises(UserError, match=cause):
+        to_numbers(pd.Series(cells), "score")
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(st.lists(st.floats(allow_nan=False), max_size=5), st.sampled_from(".,"))
+def test_either_decimal_mark_gives_the_exact_value(numbers, mark):
+    numbers = [0.5, *numbers]
+    cells = pd.Series([repr(number).replace(".", mark) for number in numbers])
+    assert to_numbers(cells, "score").tolist() == numbers

@@ -1,0 +1,35 @@
+import json
+from pathlib import Path
+
+import pytest
+from omegaconf import OmegaConf
+
+from coupled.tasks.load import load_task
+from coupled.tasks.spec import DatasetSpec
+
+CONFIGS = Path(__file__).parents[2] / "conf" / "dataset"
+
+
+@pytest.fixture(scope="session")
+def load():
+    """Loads a shipped dataset config, with overrides."""
+
+    def load(config, path=None, **overrides):
+        if path:
+            overrides["path"] = str(path)
+        shipped = OmegaConf.load(CONFIGS / f"{config}.yaml")
+        return load_task(OmegaConf.to_object(OmegaConf.merge(DatasetSpec, shipped, overrides)))
+
+    return load
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves records as JSONL, or a text as it is."""
+
+    def write(content, name="questions.jsonl"):
+        text = content if isinstance(content, str) else "".join(json.dumps(row) + "\n" for row in content)
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
