@@ -12,9 +12,18 @@ import pyarrow.compute as pc
 from coupled.errors import UserError
 from coupled.files.text import read_jsonl
 from coupled.results import archives
-from coupled.results.dove_rows import DoveRows
+from coupled.results.dove_rows import AXES, DoveRows
 
 SUFFIXES = (".parquet", ".json", ".jsonl")
+FILTERS = (
+    "model",
+    "base",
+    "dataset",
+    "subject",
+    "question_id",
+    "format",
+    *(f"prompt.{axis}" for axis in AXES),
+)
 
 _AXES = "prompt_config.dimensions"
 # Our name for a field: its name in DOVE_Lite, then its paths in the nested layout.

@@ -1,0 +1,106 @@
+"""analyze.py audit: find questions whose label is suspect, and apply a review of them."""
+
+import argparse
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from coupled.analysis import options, tables
+from coupled.analysis.terminal import print_json, print_table, print_text
+from coupled.errors import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+LISTED = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_sources(parser)
+    add = parser.add_argument
+    add("--max-correct", type=float, default=0.1, metavar="P", help="flag at or below this (default: 0.1)")
+    add(
+        "--min-consistency",
+        type=float,
+        default=-0.8,
+        metavar="S",
+        help="and at or above this (default: -0.8)",
+    )
+    add("--embedder", metavar="MODEL", help=f"clusters free text (default: {EMBEDDER})")
+    add("--to", metavar="FILE", help="write the suspects for review, as .csv, .tsv, .jsonl or .parquet")
+    add("--corrections", metavar="FILE", help="apply a review, and show how scores and ranks move")
+    add("--html", metavar="FILE", help="also write the data map and the suspects as a page")
+    options.add_level(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from coupled.findings.audit import audit, cautions
+    from coupled.findings.corrections import correct, movement
+    from coupled.findings.meanings import sentence_embedder
+    from coupled.findings.suspects import suspects
+    from coupled.results.corrections import read_corrections, write_review
+
+    corrections = read_corrections(args.corrections) if args.corrections else None
+    rows = options.load_rows(args, text=True)
+    moved = None if corrections is None else movement(rows, correct(rows, corrections), args.level)
+    if moved is None or args.to or args.html:
+        can_embed = args.embedder or find_spec("sentence_transformers")
+        embed = sentence_embedder(args.embedder or EMBEDDER) if can_embed else None
+        table = audit(rows, args.max_correct, args.min_consistency, args.level, embed)
+        listed = suspects(table, rows)
+        for text in cautions(table, rows):
+            note(text)
+        if moved is None:
+            print_json(table) if args.json else _print_audit(table, listed, args)
+        if args.to:
+            write_review(listed, args.to)
+            print_text(f"Wrote {args.to}. Fill in `correction` or `exclude`, then give it to --corrections.")
+        if args.html:
+            from coupled.report.page import write_page
+            from coupled.report.sections.audit import sections
+
+            page = sections(table, rows, args.max_correct, args.min_consistency, moved)
+            write_page(page, args.html, "Audit of the questions", ", ".join(args.sources))
+            print_text(f"Wrote {args.html}.")
+    if moved is not None:
+        print_json(moved) if args.json else _print_movement(moved)
+    return 0
+
+
+def _print_audit(table: "pd.DataFrame", listed: "pd.DataFrame", args: argparse.Namespace) -> None:
+    from coupled.findings.audit import flagged_shares
+
+    print_text(
+        f"A flag means P(correct) <= {args.max_correct:g} with consistency >= {args.min_consistency:g}."
+    )
+    shares = flagged_shares(table)
+    for title, block in tables.blocks(shares):
+        tables.print_block(title)
+        print_table(block.loc[:, "model":].assign(share=tables.styled(block["share"], ".1%")))
+    for title, block in tables.blocks(table[~table["dataset"].isin(shares["dataset"])]):
+        tables.print_block(f"{title}: no question could be checked; means over questions")
+        print_table(block.groupby("model", observed=True)[["p_correct", "consistency"]].mean().reset_index())
+    for dataset, own in listed.groupby("dataset"):
+        tables.print_block(f"{dataset}: {len(own):,} suspect question(s)")
+        shown = own.head(LISTED).assign(
+            agree=own["models_agree"].astype("str") + " of " + own["models_checked"].astype("str")
+        )
+        for name, width in (("question", 50), ("gold", 16), ("models_answer", 16)):
+            shown[name] = [_start(text, width) for text in shown[name].fillna("")]
+        print_table(shown[["question_id", "agree", "p_correct", "gold", "models_answer", "question"]])
+    if len(listed) and not args.to:
+        print_text("\nFor the whole list, to review: --to review.csv")
+
+
+def _print_movement(moved: "pd.DataFrame") -> None:
+    from coupled.findings.corrections import readable
+
+    for title, block in tables.blocks(moved):
+        tables.print_block(title)
+        print_table(readable(block))
+
+
+def _start(text: str, width: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else f"{text[: width - 3]}..."

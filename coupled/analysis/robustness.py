@@ -1,0 +1,110 @@
+"""analyze.py robustness: does a result survive a change of prompt format, or of scale?"""
+
+import argparse
+import textwrap
+from typing import TYPE_CHECKING
+
+from coupled.analysis import options, tables
+from coupled.analysis.terminal import print_json, print_table, print_text
+from coupled.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from coupled.findings.robustness import Tables
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "A SOURCE may also be DOVE or DataDecide: a file, a folder, or hf://datasets/OWNER/NAME."
+    options.add_sources(parser)
+    parser.add_argument("--html", metavar="FILE", help="also write the answers as a page, with figures")
+    options.add_level(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from coupled.results import datadecide
+
+    source, *more = args.sources
+    if not more and datadecide.is_datadecide(source):
+        _recipes(datadecide.read_scores(source, options.filters(args)), args)
+    else:
+        _formats(_load(args), args)
+    return 0
+
+
+def _load(args: argparse.Namespace) -> "pd.DataFrame":
+    from coupled.results import dove
+
+    source, *more = args.sources
+    if more or not dove.is_dove(source):
+        return options.load_rows(args, text=True)
+    where = options.filters(args) or {}
+    if unknown := set(where) - set(dove.FILTERS):
+        raise UserError(f"DOVE has no {min(unknown)!r}. --where takes {', '.join(dove.FILTERS)}.")
+    return dove.read_dove(source, where, thin=True)
+
+
+def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
+    from coupled.findings.robustness import by_setting, robustness
+
+    found = robustness(rows, args.level)
+    if not found:
+        raise UserError(
+            f"Read {len(rows):,} row(s), but no model has scores for three questions under two prompt formats. "
+            "Sweep an axis, as in `launch.py -m prompt.enumerator=capitals,greek`, or give a `format` column."
+        )
+    if args.json:
+        import pandas as pd
+
+        nested = [
+            setting | {name: table.to_dict("records") for name, table in own.items()}
+            for setting, own in by_setting(found)
+        ]
+        print_json(pd.DataFrame(nested))
+    else:
+        _print_answers(found)
+    if args.html:
+        from coupled.report.sections.robustness import sections
+
+        _write(sections(found, args.level), args)
+
+
+def _print_answers(found: "Tables") -> None:
+    from coupled.findings.robustness import by_setting
+    from coupled.findings.robustness_answers import answers
+    from coupled.findings.robustness_tables import readable
+
+    for setting, own in by_setting(found):
+        tables.print_block(", ".join(setting.values()))
+        for answer in answers(own):
+            print_text(f"\n{answer.question}\n{textwrap.fill(answer.text, 100)}\n")
+            for name in answer.tables:
+                table = readable(name, own[name])
+                print_table(table[table["by"] != "subject"] if "by" in table else table)
+    print_text("\nScores and spreads are in points, with intervals in brackets.")
+    print_text("For each subject, question and format: --html FILE, or --json")
+
+
+def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
+    from coupled.findings.decisions import decisions, readable, summary
+
+    table = decisions(scores, args.level)
+    if args.json:
+        print_json(table)
+    else:
+        for dataset, own in table.groupby("dataset"):
+            tables.print_block(str(dataset))
+            print_text(textwrap.fill(summary(own), 100))
+            print_table(readable(own))
+    if args.html:
+        from coupled.report.sections.decisions import sections
+
+        _write(sections(table), args)
+
+
+def _write(sections: list, args: argparse.Namespace) -> None:
+    from coupled.report.page import write_page
+
+    write_page(sections, args.html, "Robustness", ", ".join(args.sources))
+    print_text(f"Wrote {args.html}.")

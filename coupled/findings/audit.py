@@ -1,0 +1,172 @@
+"""Finds questions that a model gets steadily "wrong", whose label is therefore suspect."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from coupled.errors import UserError, note
+from coupled.findings.meanings import Embed, cluster_replies
+from coupled.results.rows import SETTING, normalize, row_keys
+from coupled.stats.consistency import consistency, proportion_interval
+
+MAX_CORRECT = 0.1
+MIN_CONSISTENCY = -0.8
+FEWEST_SEEDS = 10
+MOST_FLAGGED = 0.05  # beyond this share, flags say more about the model than about the labels
+
+KEYS = [*SETTING, "model", "question_id"]
+_UNSAMPLED = ("greedy", "exact")
+_FREE_TEXT = ("code-", "instructions-", "none-")  # graders' versions
+
+
+def audit(
+    rows: pd.DataFrame,
+    max_correct: float = MAX_CORRECT,
+    min_consistency: float = MIN_CONSISTENCY,
+    level: float = 0.95,
+    embed: Embed | None = None,
+) -> pd.DataFrame:
+    """A row for each setting, model and question. Without `embed`, free text has no consistency."""
+    if not 0 <= max_correct <= 1:
+        raise UserError(f"--max-correct is a share from 0 to 1, as in 0.1, not {max_correct}.")
+    if not min_consistency <= 0:
+        raise UserError(
+            f"Consistency is never above 0. Give --min-consistency as in -0.8, not {min_consistency}."
+        )
+    datasets = normalize(rows).groupby("dataset", observed=True)
+    table = pd.concat([_one_dataset(part, embed) for _, part in datasets], ignore_index=True)
+
+    sampled = ~table["mode"].isin(_UNSAMPLED)
+    low, high = proportion_interval(table["p_correct"], table["samples"].where(sampled), level)
+    table.insert(table.columns.get_loc("consistency"), "ci_low", low)
+    table.insert(table.columns.get_loc("consistency"), "ci_high", high)
+    enough = sampled & (table["samples"] >= FEWEST_SEEDS)
+    if not enough.all():
+        note(
+            f"Flagging needs at least {FEWEST_SEEDS} sampled seeds, which {(~enough).sum():,} of {len(table):,} "
+            f"results lack. Sweep with mode=coupled 'seed=range({FEWEST_SEEDS})', or more."
+        )
+    table["checked"] = enough & table["p_correct"].notna() & table["consistency"].notna()
+    steadily_wrong = (table["p_correct"] <= max_correct + 1e-9) & (
+        table["consistency"] >= min_consistency - 1e-9
+    )
+    return table.assign(flagged=table["checked"] & steadily_wrong)
+
+
+def checkable(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows on which `audit` can flag a question with no embeddings."""
+    usable = (rows["score"].notna() & ~rows["mode"].isin(_UNSAMPLED)).to_numpy(copy=True)
+    owners = pd.factorize(row_keys(rows, KEYS))[0]
+    usable &= np.bincount(owners, usable)[owners] >= FEWEST_SEEDS
+    datasets = rows[usable].groupby("dataset", observed=True)
+    fit = [name for name, own in datasets if not _is_free_text(own) and own["score"].between(0, 1).all()]
+    return rows[usable & rows["dataset"].isin(fit)]
+
+
+def flagged_shares(table: pd.DataFrame) -> pd.DataFrame:
+    """For each setting and model, how many of the questions that could be checked were flagged."""
+    groups = table[table["checked"]].groupby([*SETTING, "model"], observed=True)
+    return groups.agg(
+        questions=("flagged", "size"),
+        seeds=("samples", "min"),
+        score=("p_correct", "mean"),
+        flagged=("flagged", "sum"),
+        share=("flagged", "mean"),
+    ).reset_index()
+
+
+def cautions(table: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
+    """Reasons to distrust the flags."""
+    texts = []
+    for dataset, shares in flagged_shares(table).groupby("dataset", observed=True):
+        most = shares.groupby("model", observed=True)["share"].max()
+        if over := [f"{model} ({share:.1%})" for model, share in most.items() if share > MOST_FLAGGED]:
+            texts.append(
+                f"More than {MOST_FLAGGED:.0%} of {dataset} is flagged by {', '.join(over)}. Such flags mean "
+                "little: most are likely the model's own steady mistakes. A stronger model tells more."
+            )
+        if _has_two_options(rows[rows["dataset"] == dataset]):
+            texts.append(
+                f"{dataset} has questions with only two options. There all wrong answers agree, so flags "
+                "mean little: they mark every hard question."
+            )
+    return texts
+
+
+def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
+    if rows["score"].notna().any():
+        rows = rows[rows["score"].notna()]  # an ungraded reply is not an unparsed one
+    if (rows["score"] < 0).any() or (rows["score"] > 1).any():
+        raise UserError(
+            f"`audit` needs scores from 0 to 1, which {rows['dataset'].iloc[0]} lacks. Rescale them."
+        )
+    _, first, owners = np.unique(row_keys(rows, KEYS), return_index=True, return_inverse=True)
+    table = rows.iloc[first][[*KEYS, "base"]].reset_index(drop=True)
+    table["samples"] = np.bincount(owners)
+    table["p_correct"] = np.bincount(owners, rows["score"]) / table["samples"]
+    table["free_text"] = free = _is_free_text(rows)
+
+    if not free:
+        answers = rows["answer"]
+    elif embed and "response" in rows:
+        answers = cluster_replies(rows["response"], owners, embed)
+    else:
+        cure = "`analyze.py audit` clusters free text, given the extra: pip install 'coupled[embeddings]'."
+        cure = cure if "response" in rows else "Add a column `answer`, or `response` for free text."
+        note(f"{rows['dataset'].iloc[0]} has no answers to compare, so no consistency and no flags. {cure}")
+        return table.assign(consistency=np.nan, answer=None, answer_share=np.nan)
+
+    table = table.join(_agreement(answers, owners))
+    if (exact := table["mode"] == "exact").any():  # its one row stands for a whole distribution
+        shares = (
+            rows["probabilities"].iloc[first[exact]] if "probabilities" in rows else [np.nan] * exact.sum()
+        )
+        table.loc[exact, "consistency"] = [np.sum(xlogy(each, each)) for each in shares]
+        table.loc[exact, "answer_share"] = [np.max(each) for each in shares]
+    if "unparsed" in rows and not free:  # a source with no answers, among sources that have them
+        unknown = rows["unparsed"].isna() & rows["score"].notna() & answers.isna()
+        table.loc[np.unique(owners[unknown]), "consistency"] = np.nan
+    return table
+
+
+def _agreement(answers: pd.Series, owners: np.ndarray) -> pd.DataFrame:
+    """Each owner's consistency and commonest answer. An unparsed reply is a cluster of its own."""
+    codes, texts = pd.factorize(answers, sort=True)
+    parsed = codes >= 0
+    clusters = (
+        pd.DataFrame({"owner": owners[parsed], "code": codes[parsed]}).groupby(["owner", "code"]).size()
+    )
+    sizes = np.concatenate([clusters, np.ones(np.count_nonzero(~parsed))])
+    table = pd.DataFrame(
+        {
+            "consistency": consistency(
+                sizes, np.concatenate([clusters.index.get_level_values(0), owners[~parsed]])
+            )
+        }
+    )
+    top = (
+        clusters.sort_values(ascending=False, kind="stable").reset_index(name="size").drop_duplicates("owner")
+    )
+    table["answer"] = pd.Series(np.asarray(texts, dtype=object)[top["code"]], index=top["owner"], dtype="str")
+    table["answer_share"] = top.set_index("owner")["size"] / pd.Series(np.bincount(owners))
+    return table
+
+
+def _is_free_text(rows: pd.DataFrame) -> bool:
+    if "answer" not in rows:
+        return True
+    if "grader" in rows and any(
+        version.startswith(_FREE_TEXT) for version in rows["grader"].dropna().unique()
+    ):
+        return True
+    return bool(rows["answer"].isna().all() and not (rows["score"] == 0).all())
+
+
+def _has_two_options(rows: pd.DataFrame) -> bool:
+    if "options" in rows:
+        counts = {
+            len(cell) for cell in rows.drop_duplicates("question_id")["options"] if isinstance(cell, tuple)
+        }
+        if counts - {0}:
+            return 2 in counts
+    return "answer" in rows and rows["answer"].nunique() == 2

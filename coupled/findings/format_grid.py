@@ -1,0 +1,151 @@
+"""Rows as arrays of questions by prompt formats, one grid for each dataset, mode and sampling setting."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import UserError, note
+from coupled.stats.spread import FEWEST_QUESTIONS
+
+SETTING = ("dataset", "mode", "sampling")
+AXIS = "prompt."
+MOST_CELLS = 60_000_000
+UNPARSED, ABSENT = -1, -2  # in `Grid.answers`
+
+
+@dataclass(frozen=True)
+class Grid:
+    setting: dict[str, str]
+    models: pd.DataFrame  # model, base, parameters
+    questions: pd.DataFrame  # question_id, subject, length, question
+    formats: pd.DataFrame  # format, and a column for each axis that varies
+    scores: np.ndarray  # [models, questions, formats]: the mean over seeds, or NaN
+    answers: np.ndarray  # the same shape: a code for the usual answer over seeds
+    seeds: int  # the usual number behind a score
+
+    @cached_property
+    def covered(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The questions and formats that are analysed, for each model that has enough of both."""
+        blocks = {model: dense_part(~np.isnan(scores)) for model, scores in enumerate(self.scores)}
+        return {model: block for model, block in blocks.items() if block is not None}
+
+    def block(self, model: int) -> np.ndarray:
+        return self.scores[model][np.ix_(*self.covered[model])].astype(float)
+
+    def name(self, model: int) -> str:
+        return self.models["model"].iloc[model]
+
+
+def dense_part(known: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The questions and formats of `known` [questions, formats] that overlap enough to be compared."""
+    counts = known.sum(axis=1)
+    questions = np.flatnonzero(counts >= max(counts.max() / 2, 2))
+    formats = np.flatnonzero(known[questions].sum(axis=0) > len(questions) / 2)
+    questions = questions[known[np.ix_(questions, formats)].sum(axis=1) >= 2]
+    formats = formats[known[np.ix_(questions, formats)].sum(axis=0) >= 2]
+    return (questions, formats) if len(questions) >= FEWEST_QUESTIONS and len(formats) >= 2 else None
+
+
+def grids(rows: pd.DataFrame) -> Iterator[Grid]:
+    """Each setting that has a model under several formats. Categorical columns are never spelt out."""
+    keys = [key for key in SETTING if key in rows]
+    values = [_codes(rows[key])[0] for key in keys]
+    settings = np.ravel_multi_index(values, [codes.max(initial=0) + 1 for codes in values]).astype(np.int32)
+    del values
+    scored = rows["score"].notna().to_numpy()
+    for setting in np.unique(settings[scored]):
+        chosen = scored & (settings == setting)
+        part = rows if chosen.all() else rows[chosen]
+        if part["format"].nunique() > 1:
+            grid = _grid(part, {key: part[key].iloc[0] for key in keys})
+            _note_gaps(grid)
+            if grid.covered:
+                yield grid
+
+
+def _grid(rows: pd.DataFrame, setting: dict[str, str]) -> Grid:
+    if not rows["score"].between(0, 1).all():
+        raise UserError(
+            f"`robustness` needs scores from 0 to 1, which {setting['dataset']} lacks. Rescale them."
+        )
+    (model, first_m), (question, first_q), (form, first_f) = (
+        _codes(rows[key]) for key in ("model", "question_id", "format")
+    )
+    shape = (len(first_m), len(first_q), len(first_f))
+    if np.prod(shape) > MOST_CELLS:
+        raise UserError(
+            f"{setting['dataset']} has {shape[0]:,} models, {shape[1]:,} questions and {shape[2]:,} formats, "
+            "which is too many to hold. Narrow them with --where, as in subject=anatomy or model=NAME."
+        )
+    cells = np.ravel_multi_index((model, question, form), shape).astype(np.int32)
+    counts = np.bincount(cells, minlength=np.prod(shape)).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        scores = np.bincount(cells, rows["score"], len(counts)).astype(np.float32) / counts
+    seeds = int(np.median(counts[counts > 0]))
+    answers = _usual_answers(cells, _answer_codes(rows, model, first_m), counts)
+
+    models = _describe(rows, first_m, ["model", "base", "parameters"])
+    models["base"] = models["base"].fillna(models["model"])
+    questions = _describe(rows, first_q, ["question_id", "subject", "question", "length"])
+    questions["length"] = (
+        questions["length"].fillna(questions["question"].astype("str").str.len()).astype(float)
+    )
+    formats = _describe(rows, first_f, ["format", *(name for name in rows if name.startswith(AXIS))])
+    formats = formats.loc[:, formats.astype("str").nunique(dropna=False) > 1]
+    formats = formats.rename(columns=lambda name: name.removeprefix(AXIS))
+    return Grid(setting, models, questions, formats, scores.reshape(shape), answers.reshape(shape), seeds)
+
+
+def _codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each row, in the order of the values, and a row that has each code."""
+    codes, values = pd.factorize(column, sort=True, use_na_sentinel=False)
+    examples = np.zeros(len(values), dtype=np.int64)
+    examples[codes] = np.arange(len(codes))
+    return codes.astype(np.int32), examples
+
+
+def _describe(rows: pd.DataFrame, examples: np.ndarray, columns: list[str]) -> pd.DataFrame:
+    return rows.iloc[examples].reindex(columns=columns).astype(object).reset_index(drop=True)
+
+
+def _answer_codes(rows: pd.DataFrame, model: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """Where a model has no answers to compare, as for code, its scores stand for them."""
+    codes = np.full(len(rows), UNPARSED, np.int32)
+    if "answer" in rows:
+        codes[:] = pd.factorize(rows["answer"])[0]
+    answered = np.bincount(model[codes >= 0], minlength=len(examples)) > 0
+    scoring = np.bincount(model, rows["score"]) > 0
+    if (by_score := ~answered & scoring).any():
+        note(
+            f"{rows['dataset'].iloc[0]} has scores but no answers, so equal scores count as the same answer."
+        )
+        codes = np.where(by_score[model], pd.factorize(rows["score"])[0], codes).astype(np.int32)
+    return codes
+
+
+def _usual_answers(cells: np.ndarray, answers: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    if counts.max() > 1:
+        tally = pd.DataFrame({"cell": cells, "answer": answers}).groupby(["cell", "answer"]).size()
+        usual = tally.sort_values(kind="stable").reset_index(name="n").drop_duplicates("cell", keep="last")
+        cells, answers = usual["cell"].to_numpy(), usual["answer"].to_numpy()
+    codes = np.full(len(counts), ABSENT, dtype=np.int32)
+    codes[cells] = answers
+    return codes
+
+
+def _note_gaps(grid: Grid) -> None:
+    for model, scores in enumerate(grid.scores):
+        known, who = ~np.isnan(scores), f"{grid.name(model)} on {grid.setting['dataset']}"
+        if model not in grid.covered:
+            note(f"{who} was left out: it needs {FEWEST_QUESTIONS} questions under the same two formats.")
+            continue
+        block = known[np.ix_(*grid.covered[model])]
+        if left := known.sum() - block.sum():
+            note(
+                f"{who}: {left:,} scores were left out, as their question or format met under half the rest."
+            )
+        if not block.all():
+            note(f"{who} lacks {1 - block.mean():.1%} of its scores; they are taken to be missing by chance.")

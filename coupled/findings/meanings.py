@@ -1,0 +1,61 @@
+"""Clusters free text by meaning, with sentence embeddings. Only this part of analysis needs torch."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import UserError, note
+from coupled.graders.thinking import strip_thinking
+from coupled.stats.consistency import cluster_vectors
+
+SIMILARITY = 0.85
+CHUNK = 4096  # replies embedded at once, so that memory does not grow with the study
+
+Embed = Callable[[Sequence[str]], np.ndarray]
+
+
+def sentence_embedder(name: str) -> Embed:
+    """Embeds texts with the named model, which loads on first use."""
+
+    @cache
+    def model() -> Any:
+        try:
+            from sentence_transformers import SentenceTransformer
+        except ImportError:
+            raise UserError("Embeddings need an extra: pip install 'coupled[embeddings]'.") from None
+        try:
+            loaded = SentenceTransformer(
+                name, trust_remote_code=False, model_kwargs={"use_safetensors": True}
+            )
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"Cannot load the embedding model {name} ({str(error).splitlines()[0]}). "
+                "Give --embedder a hub name or a folder, with safetensors weights."
+            ) from None
+        note(
+            f"Free text was clustered by {name}, which reads a reply's first {loaded.max_seq_length} tokens. "
+            "Embeddings tell topics apart far better than conclusions, so consistency may be too high."
+        )
+        return loaded
+
+    return lambda texts: model().encode(list(texts), show_progress_bar=False)
+
+
+def cluster_replies(responses: pd.Series, owners: np.ndarray, embed: Embed) -> pd.Series:
+    """For each reply, the first reply of its cluster among those with the same owner. None if it is empty."""
+    texts = [(strip_thinking(text) or "").strip() for text in responses.fillna("")]
+    said = pd.DataFrame({"text": texts, "owner": owners})
+    said = said[said["text"] != ""]
+    sizes = said["owner"].value_counts(sort=False)
+    leaders = np.full(len(texts), None, dtype=object)
+    for _, chunk in said.groupby(said["owner"].map(sizes.cumsum() // CHUNK)):
+        codes, distinct = pd.factorize(chunk["text"])
+        vectors = np.asarray(embed(list(distinct)))
+        for members in chunk.groupby("owner").indices.values():
+            labels = cluster_vectors(vectors[codes[members]], SIMILARITY)
+            _, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
+            leaders[chunk.index[members]] = distinct[codes[members[first[cluster]]]]
+    return pd.Series(leaders, index=responses.index, dtype="str")
