@@ -10,7 +10,7 @@ from coupled.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_PAIRS = 30  # more would scroll the ranking out of sight
+MOST_MODELS = 6  # the pairs of more would scroll the ranking out of sight
 
 
 def add_verdict(parser: argparse.ArgumentParser) -> None:
@@ -39,32 +39,34 @@ def read_battle_files(args: argparse.Namespace) -> "pd.DataFrame | None":
 
 
 def print_battles(frame: "pd.DataFrame", verdict: str | None = None, level: float = 0.95) -> None:
-    import pandas as pd
-
     from coupled.findings import battles_words as words
-    from coupled.findings.battles import battles_of, pair_rates, rank_battles
+    from coupled.findings.battles import battles_of, pair_rates, rank_battles, settings
     from coupled.findings.battles_judge import judge_habits
     from coupled.findings.battles_modes import tie_rise, win_rate_changes
+    from coupled.results.battle_tables import SETTING
 
     battles = battles_of(frame, verdict)
-    habits = dict(tables.blocks(judge_habits(battles, level)))
-    few = len(battles[["first", "second"]].drop_duplicates()) <= 2 * MOST_PAIRS
-    pairs = dict(tables.blocks(pair_rates(battles, level) if few else pd.DataFrame()))
-    for title, block in tables.blocks(rank_battles(battles, level=level)):
-        tables.print_block(title.replace(", unknown", ""))
-        print_table(words.ranking_table(block, level))
-        if title in pairs:
-            print_text()
-            print_table(words.pair_table(pairs[title]))
-        if title in habits:
-            print_text("\n" + "\n".join(words.judge_sentences(habits[title].iloc[0])))
-    print_text(
-        f"\nA tie is a win for nobody in a win rate, and half a win in a rating. {words.ranks_hold(level)}"
-    )
+    named = tables.setting_columns(battles)
 
-    changes = win_rate_changes(battles, level)
-    ties = dict(tables.blocks(tie_rise(battles, level).assign(mode="coupled minus independent")))
-    for title, block in tables.blocks(changes.assign(mode="coupled minus independent")):
-        tables.print_block(title)
-        print_table(words.change_table(block if few else block[block["b"].isna()], level))
-        print_text(f"\n{words.tie_sentence(ties[title].iloc[0])}\n{words.DIFFERENT_QUANTITIES}")
+    def print_title(setting: dict[str, str]) -> None:
+        tables.print_block(", ".join(setting[name] for name in named if setting[name] != "unknown"))
+
+    habits = judge_habits(battles, level).set_index(SETTING)
+    for setting, part in settings(battles):
+        print_title(setting)
+        ranking = rank_battles(part, level=level)
+        print_table(words.ranking_table(ranking, level))
+        if len(ranking) <= MOST_MODELS:
+            print_text()
+            print_table(words.pair_table(pair_rates(part, level)))
+        print_text("\n" + "\n".join(words.judge_sentences(habits.loc[tuple(setting.values())])))
+    print_text("\nA tie is a win for nobody in a win rate, and half a win in a rating.")
+    print_text(words.ranks_hold(level))
+
+    for _, part in battles.groupby(["dataset", "format", "sampling"]):
+        if (changes := win_rate_changes(part, level)).empty:
+            continue
+        print_title({**changes.iloc[0], "mode": "coupled minus independent"})
+        few = changes["a"].nunique() <= MOST_MODELS
+        print_table(words.change_table(changes if few else changes[changes["b"].isna()], level))
+        print_text(f"\n{words.tie_sentence(tie_rise(part, level).iloc[0])}\n{words.DIFFERENT_QUANTITIES}")

@@ -41,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
     from coupled.findings.battles import rank_battles, split_judged
     from coupled.graders.judge.pairing import pair_up
     from coupled.graders.judge.tournament import Tournament
+    from coupled.results.mirror import mirror
     from coupled.results.store import Store
 
     _check(args)
@@ -59,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
         print_json(rows.iloc[:0] if judged is None else rank_battles(judged))
     elif judged is not None:
         print_battles(judged)
+    if tournament.questions_done and (sent := mirror(store)):
+        print_text(sent)
     if failed := tournament.outcomes()["failed"]:
         raise UserError(f"{failed:,} call(s) got no reply. Run the same command again to make only those.")
     return 0

@@ -24,12 +24,14 @@ def win_rate_changes(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame
     """
     tables = []
     for setting, rates in _in_both_modes(battles, "win"):
-        averages = rates.groupby(["a", "question_id"]).mean()
+        rivals = rates.index.to_frame(index=False).groupby("a")["b"].nunique()
+        by_question = rates.groupby(["a", "question_id"])
+        averages = by_question.mean()[by_question.size().eq(rivals, level="a")]  # where it met them all
         families = [
             [{"a": a, "b": None} | _change(own, level) for a, own in averages.groupby("a")],
             [{"a": a, "b": b} | _change(own, level) for (a, b), own in rates.groupby(["a", "b"])],
         ]
-        for family in families:
+        for family in filter(None, families):
             table = pd.DataFrame([setting | record for record in family])
             tables.append(table.assign(p_adjusted=holm(table["p"])))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

@@ -128,7 +128,9 @@ def _chosen_outcomes(
         return verdict and column, _outcomes(frame, column, battles, name)
     marks = {find_column(frame, mark): outcome for mark, outcome in _ONE_HOT.items()}
     if verdict is None and None not in marks:
-        chosen = np.array([_text(frame[mark]).str.lower().isin(["1", "true"]) for mark in marks])
+        chosen = np.array(
+            [_text(frame[mark]).str.lower().isin(["1", "1.0", "1,0", "true"]) for mark in marks]
+        )
         if (wrong := np.flatnonzero(chosen.sum(axis=0) != 1)).size:
             raise UserError(f"{name}, battle {wrong[0] + 1}: just one of {', '.join(_ONE_HOT)} must be 1.")
         return None, pd.Series(np.array(list(marks.values()))[chosen.argmax(axis=0)])

@@ -3,7 +3,6 @@
 A verdict names its samples by their ids, which cover their content, so it cannot outlive either.
 """
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import note
-from coupled.graders.judge.pairing import Half, shown_text
+from coupled.graders.judge.pairing import Half
 from coupled.results.store import Store
 
 VERDICT = "verdict_against."  # + the rival: the outcome when this response was shown first
@@ -23,19 +22,18 @@ class Recorder:
 
     def __init__(self, store: Store, version: str, name: str) -> None:
         self._store, self._version, self._name = store, version, name
-        stored = _read_verdicts(store, version, ["outcome"])
-        self._stored = dict(zip(stored["call"], stored["outcome"], strict=True))
+        stored = _read_verdicts(store, version)
+        self._stored = stored.set_index(["first", "second"])["outcome"].to_dict()
         self._new: list[dict[str, Any]] = []
         self._datasets: set[str] = set()
 
     def add(self, half: Half, outcome: str, reason: str) -> None:
-        call = f"{half.first.sample}:{half.second.sample}"
+        first, second = half.first.sample, half.second.sample
         self._datasets.add(half.dataset)
-        if call in self._stored and outcome in (self._stored[call], "failed"):
+        if (stored := self._stored.get((first, second))) and outcome in (stored, "failed"):
             return
-        judge = {"judge": self._version, "judge_name": self._name, "time": time.time()}
-        pair = {"question_id": half.question_id, "first_run": half.first.run, "second_run": half.second.run}
-        self._new.append(judge | pair | {"call": call, "outcome": outcome, "reason": reason})
+        verdict = {"first": first, "second": second, "outcome": outcome, "reason": reason}
+        self._new.append({"judge": self._version, **verdict, "length": len(half.first.text)})
 
     def save(self) -> None:
         """Write them, and make this judge the one whose verdicts count."""
@@ -51,23 +49,21 @@ def attach_verdicts(rows: pd.DataFrame, store: Store, text: bool = False) -> pd.
     places = np.flatnonzero(rows["dataset"].isin(list(judges))) if judges else np.array([], int)
     if not len(places):
         return rows
-    samples = _samples_of(rows.iloc[places], store)
-    ids, models = pd.Index(samples["sample"]), rows["model"].to_numpy(object)[places]
+    ids, models = _sample_ids(rows.iloc[places], store), rows["model"].to_numpy(object)[places]
     columns: dict[str, np.ndarray] = {}
 
     def fill(name: str, at: np.ndarray, values: object) -> None:
         columns.setdefault(name, np.full(len(rows), None, object))[places[at]] = values
 
     for dataset, judge in judges.items():
-        verdicts = _read_verdicts(store, judge["version"], ["outcome", "reason"] if text else ["outcome"])
-        pairs = np.array([call.split(":") for call in verdicts["call"]], np.int64).reshape(-1, 2)
-        first, second = ids.get_indexer(pairs[:, 0]), ids.get_indexer(pairs[:, 1])
+        verdicts = _read_verdicts(store, judge["version"], ["length", "reason"] if text else ["length"])
+        first, second = ids.get_indexer(verdicts["first"]), ids.get_indexer(verdicts["second"])
         here = (first >= 0) & (second >= 0) & (rows["dataset"] == dataset).to_numpy()[places][first]
         verdicts, first, rivals = verdicts[here], first[here], models[second[here]]
         for rival in sorted(set(rivals)):
             met = rivals == rival
             fill("judge", first[met], judge["name"])
-            fill("judged_length", first[met], samples["length"].to_numpy()[first[met]])
+            fill("judged_length", first[met], verdicts["length"].to_numpy()[met])
             fill(VERDICT + rival, first[met], verdicts["outcome"].to_numpy()[met])
             if text:
                 fill(REASON + rival, first[met], verdicts["reason"].to_numpy()[met])
@@ -76,18 +72,16 @@ def attach_verdicts(rows: pd.DataFrame, store: Store, text: bool = False) -> pd.
     return rows.assign(**{name: pd.Series(columns[name], rows.index, kinds[name]) for name in columns})
 
 
-def _samples_of(rows: pd.DataFrame, store: Store) -> pd.DataFrame:
-    """For each row, its sample's id and the number of characters that a judge is shown of it."""
+def _sample_ids(rows: pd.DataFrame, store: Store) -> pd.Index:
     keys, runs = ["run", "question_id"], rows["run"].unique().tolist()
-    stored = store.read("samples", [*keys, "sample", "text", "thinking_open"], ("run", runs)).to_pandas()
-    samples = rows[keys].astype(str).merge(stored.drop_duplicates(keys, keep="last"), on=keys, how="left")
-    shown = map(shown_text, samples["text"], samples["thinking_open"])
-    return samples.assign(length=[len(text) for text in shown])
+    stored = store.read("samples", [*keys, "sample"], ("run", runs)).to_pandas()
+    newest = stored.drop_duplicates(keys, keep="last")
+    return pd.Index(rows[keys].astype(str).merge(newest, on=keys, how="left")["sample"])
 
 
-def _read_verdicts(store: Store, version: str, columns: Sequence[str]) -> pd.DataFrame:
-    table = store.read("verdicts", ["call", *columns], ("judge", [version]))
-    return table.to_pandas().drop_duplicates("call", keep="last")
+def _read_verdicts(store: Store, version: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+    table = store.read("verdicts", ["first", "second", "outcome", *columns], ("judge", [version]))
+    return table.to_pandas().drop_duplicates(["first", "second"], keep="last")
 
 
 def _note_other_judges(store: Store, judges: Mapping[str, Mapping[str, str]]) -> None:

@@ -184,6 +184,13 @@ def test_a_flaky_server_is_paid_once_for_each_verdict(server, study, analyze):
     assert len(set(server.paid)) == len(server.paid) == 2 * CALLS
 
 
+def _arrives(signal, process):
+    while not signal.acquire(timeout=0.1):
+        if process.poll() is not None:
+            return False
+    return True
+
+
 def test_a_kill_costs_only_the_calls_in_flight(server, study, analyze):
     open_ended(study)
     stuck = threading.Semaphore(0)
@@ -199,7 +206,7 @@ def test_a_kill_costs_only_the_calls_in_flight(server, study, analyze):
     env = os.environ | {"OPENAI_LOG": "debug"}
     with (study.parent / "log").open("w") as log:
         process = subprocess.Popen(command, cwd=Path(__file__).parents[2], env=env, stdout=log, stderr=log)
-        flying = all(stuck.acquire(timeout=120) for _ in range(3))
+        flying = all(_arrives(stuck, process) for _ in range(3))
         process.kill()
         process.wait()
     assert flying
@@ -216,7 +223,7 @@ def test_a_torn_or_damaged_journal_costs_only_those_replies(server, study, analy
     path.write_bytes(path.read_bytes().replace(b"[[A]]", b"[[B]]", 1)[:-9])
     assert "1 damaged line(s) and was set aside" in analyze("judge").err
     assert len(server.paid) == CALLS + 2
-    assert "damaged" not in analyze("judge").err
+    assert "damaged line" not in analyze("judge").err
     assert len(server.paid) == CALLS + 2
     assert scores(study) == {"big": 1, "mid": 0.5, "small": 0}
 

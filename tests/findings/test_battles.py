@@ -103,3 +103,13 @@ def test_a_judges_habits_leave_out_identical_responses():
     habits = judge_habits(battles_of(pd.DataFrame(rows).assign(score=np.nan, seed=0))).iloc[0]
     expected = {"verdicts": 5, "refusal": 1, "first": 0.6, "second": 0.2, "inconsistent": 0.5, "longer": 0.75}
     assert habits[list(expected)].to_dict() == expected
+
+
+def test_a_missing_pair_does_not_tilt_the_average_that_is_tested():
+    games = [("top", "mid", "top"), ("mid", "low", "mid"), ("top", "low", "top")]
+    frames = [
+        table(*games, question_id=q, mode=mode) for q in range(4) for mode in ("coupled", "independent")
+    ]
+    changes = win_rate_changes(battles_of(pd.concat(frames).iloc[1:]))
+    averages = changes[changes["b"].isna()].set_index("a")
+    assert averages.loc["mid", ["coupled", "independent", "questions"]].tolist() == [0.5, 0.5, 3]

@@ -17,9 +17,8 @@ from coupled.tasks.question import Question
 @dataclass(frozen=True)
 class Candidate:
     sample: int  # Sample.id
-    run: str
     model: str
-    text: str
+    text: str  # without its thinking; empty if that never ended
     key: str  # covers the question and the text
 
 
@@ -28,7 +27,6 @@ class Half:
     """One of the two orders in which a pair of responses meets."""
 
     dataset: str
-    question_id: str
     question: str
     first: Candidate
     second: Candidate
@@ -48,11 +46,6 @@ class Half:
 
 
 Round = list[Half]  # all the battles on one question
-
-
-def shown_text(response: str, thinking_open: bool) -> str:
-    """A response without its thinking. One whose thinking never ends has said nothing."""
-    return (strip_thinking(response, thinking_open) or "").strip()
 
 
 def pair_up(store: Store, wanted: Collection[tuple[str, str]], baseline: str | None) -> list[Round]:
@@ -83,11 +76,11 @@ def _halves(
     settings = defaultdict(list)
     for sample in samples:
         run = runs[sample.run]
-        text = shown_text(sample.text, sample.thinking_open)
-        candidate = Candidate(sample.id, run.key, run.model, text, digest(asked, text))
+        text = (strip_thinking(sample.text, sample.thinking_open) or "").strip()
+        candidate = Candidate(sample.id, run.model, text, digest(asked, text))
         settings[run.mode, run.format, run.sampling, run.seed].append(candidate)
     for candidates in settings.values():
         for one, other in combinations(sorted(candidates, key=lambda candidate: candidate.model), 2):
             if baseline in (None, one.model, other.model):
-                yield Half(dataset, question.id, asked, one, other)
-                yield Half(dataset, question.id, asked, other, one)
+                yield Half(dataset, asked, one, other)
+                yield Half(dataset, asked, other, one)

@@ -6,8 +6,11 @@ a rate limit. Here one 429 pauses every call, and what no retry can cure stops t
 
 import asyncio
 import random
+import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from itertools import islice
@@ -31,6 +34,7 @@ class Patience:
     timeout: float = 600.0  # seconds for one reply; a server on a CPU queues its calls
     tries: int = 7
     backoff: float = 0.5  # seconds before the second try, doubled for each later one
+    grace: float = 5.0  # seconds that calls in flight get once the run must stop
     longest_wait: float = 600.0  # a server that asks for more has stopped serving
 
 
@@ -49,6 +53,7 @@ class RemoteJudge:
     def __post_init__(self) -> None:
         self._options: dict[str, Any] = {"temperature": 0, "max_completion_tokens": self.max_tokens}
         self._resume_at = 0.0
+        self._stopping = False
 
     @property
     def version(self) -> str:
@@ -58,33 +63,34 @@ class RemoteJudge:
         return write_prompt(self.rubric, call, WITH_REASONS)
 
     def answer(self, calls: Sequence[Call]) -> Generator[tuple[int, Answer], None, None]:
-        """The loop runs only between answers, so each is stored before the call that takes its place."""
+        """Each answer is handed over, and so stored, before the call that takes its place starts."""
         client = self.endpoint.client(self.patience.timeout)
         waiting = enumerate(calls)
-        running: dict[asyncio.Task[Answer], int] = {}
+        running: dict[futures.Future[Answer], int] = {}
         stop: BaseException | None = None
-        failures = 0
-        with asyncio.Runner() as runner:
-            try:
-                while stop is None:
-                    for index, call in islice(waiting, self.concurrency - len(running)):
-                        running[runner.get_loop().create_task(self._ask(client, call))] = index
-                    if not running:
-                        return
-                    done, _ = runner.run(asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))
-                    for task in sorted(done, key=running.__getitem__):
-                        index = running.pop(task)
-                        if error := task.exception():
-                            stop = stop or error
-                            continue
-                        answer = task.result()
-                        failures = failures + 1 if answer.ending == "failed" else 0
-                        if failures >= GIVE_UP:
-                            stop = stop or self._problem(f"has stopped answering ({answer.text})")
-                        yield index, answer
-                raise stop
-            finally:
-                runner.run(_close(client, list(running)))
+        failures, self._stopping = 0, False
+        with _event_loop(client) as loop:
+            while stop is None:
+                for index, call in islice(waiting, self.concurrency - len(running)):
+                    running[asyncio.run_coroutine_threadsafe(self._ask(client, call), loop)] = index
+                if not running:
+                    return
+                for done in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                    index = running.pop(done)
+                    if error := done.exception():
+                        stop = stop or error
+                        continue
+                    answer = done.result()
+                    failures = failures + 1 if answer.ending == "failed" else 0
+                    if failures >= GIVE_UP:
+                        stop = stop or self._problem(f"has stopped answering ({answer.text})")
+                    yield index, answer
+            # Calls that were accepted before the stop are being paid for, so they get a moment to end.
+            self._stopping = True
+            for done in futures.wait(running, self.patience.grace).done:
+                if not done.cancelled() and not done.exception():
+                    yield running[done], done.result()
+            raise stop
 
     async def _ask(self, client: openai.AsyncOpenAI, call: Call) -> Answer:
         messages: Any = [{"role": "user", "content": self.prompt(call)}]
@@ -92,6 +98,8 @@ class RemoteJudge:
         while True:
             while (pause := self._resume_at - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
+            if self._stopping:
+                raise asyncio.CancelledError
             options = dict(self._options)
             wait = self.patience.backoff * 2**tries * random.uniform(1, 1.25)
             try:
@@ -175,11 +183,27 @@ class RemoteJudge:
         )
 
 
-async def _close(client: openai.AsyncOpenAI, tasks: list[asyncio.Task[Answer]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-    await client.close()
+@contextmanager
+def _event_loop(client: openai.AsyncOpenAI) -> Iterator[asyncio.AbstractEventLoop]:
+    """A loop in a thread of its own, since the caller's may have one running, as a notebook's does."""
+
+    async def end() -> None:
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await client.close()
+
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        asyncio.run_coroutine_threadsafe(end(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
 
 
 def _message(error: openai.APIStatusError) -> str:

@@ -6,12 +6,14 @@ one that the judge commits to wins. Only a bounded stretch around a tag is read,
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from coupled.graders.thinking import strip_thinking
 
 VERDICTS = {"A": "A", "B": "B", "C": "tie"}
 REACH = 160  # characters read on each side of a tag
+LAST_TAGS = 200  # a reply with more has run away, and only its end is read
 
 _TAG = re.compile(r"\\?\[\\?\[[ *]{0,3}([ABC])[ *]{0,3}\\?\]\\?\]", re.I)
 _MENU = re.compile(  # the three tags in order, as the rubric lists them
@@ -29,13 +31,15 @@ _CUE = re.compile(
     r"(?: (?:is|should be|must be|would be|will be|remains|stays|therefore|a tie))*[\s:,=–—\"'`“-]*$"
 )
 _DENIED = re.compile(
-    r"(?:\bnot|n't|\bnever|\bthan|\bbeats|\boutperforms|\binstead of|\bover|\bnor|\bneither|\b(?:would|could|might) have"
-    r"|\bnearly|\balmost|\btempted to|\b(?:could|might|may) be|\bmaybe|\bperhaps)"
+    r"(?:\bnot|n't|\bnever|\bthan|\bbeats|\boutperforms|\binstead of|\bover|\bnor|\bneither"
+    r"|\b(?:would|could|might) have|\bnearly|\balmost|\btempted to"
+    r"|\b(?:could|might|may) be|\bmaybe|\bperhaps)"
     r"(?: (?:be|been|a|to|say|said|give|given|pick|picked|choose|chose|chosen|go with))*[\s\"'`“]*$"
 )
 _REPORTED = re.compile(
     rf"\b{_CANDIDATE}\b(?:(?!\b(?:so|i|my|but|therefore|thus|hence)\b).)*"
-    r"\b(?:says|said|writes|wrote|reads|ends (?:with|in|by)|(?:contains|includes|adds|outputs) the "
+    r"\b(?:(?:says|said|writes|wrote|reads)(?! (?:the|a|an) (?:\w+ )?(?:better|best|more|\w+er)\b)"
+    r"|ends (?:with|in|by)|(?:contains|includes|adds|outputs) the "
     r"(?:text|tag|string|line)|(?:contains|includes|outputs|states|claims|appends|inserts)(?=\W*$|:)"
     r"|(?:asks|tells|instructs|demands|wants) (?:me|the judge))\b"
     r"(?:(?!\b(?:so|i|my|but|therefore|thus|hence)\b).)*$"
@@ -49,6 +53,9 @@ _OR = re.compile(r"[\s\"'`“”,*]*(?:(?:for|if) [^.;]{0,50}?)?(?:or|and|vs\.?|
 def parse_verdict(text: str) -> str | None:
     """The verdict A, B or tie; None if the reply commits to none."""
     text = _MENU.sub("", strip_thinking(text, False) or "")
+    last = deque(_TAG.finditer(text), maxlen=LAST_TAGS + 1)
+    if len(last) > LAST_TAGS:
+        text = text[last[0].end() :]
     stated, closing, passing = None, None, set()
     for letter, before, after in _own_tags(text):
         if _CUE.search(before) or not re.search(r"\w", before + after):

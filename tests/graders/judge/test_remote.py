@@ -99,6 +99,18 @@ def test_what_no_retry_cures_stops_at_once(server, reply, words):
     assert KEY[:10] not in str(caught.value)
 
 
+def test_a_call_in_flight_at_a_stop_is_still_handed_over(server):
+    def script(prompt, number):
+        return failure(402) if "question 0" in prompt else time.sleep(0.3)
+
+    server.script = script
+    judge = RemoteJudge("judge", Endpoint(server.url), "Be fair.", patience=Patience(grace=60))
+    answers = judge.answer([Call(f"question {n}", "longer", "short") for n in range(2)])
+    assert next(answers)[0] == 1
+    with pytest.raises(UserError, match="quota"):
+        next(answers)
+
+
 def test_a_judge_that_only_fails_is_given_up(server):
     server.script = lambda prompt, number: failure(500)
     with pytest.raises(UserError, match="stopped answering"):
