@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from string import ascii_uppercase
 
 from coupled.graders.options import NOUN, Mention, Options
@@ -29,12 +30,12 @@ _STATED = re.compile(
     rf"|\b(?:{_BEST}|my) (?:{NOUN}|one|response|statement|pick|selection|guess|match|solution)"
     rf"(?: (?:here|(?:to|for|from|among|of|in|that) [^\n.:]{{1,80}}?))?(?:{IS} ?:?| ?:)"
     rf"|\b(?:i|we)(?:'d|'ll|'m| would| will| am| must| should)?(?: \w+ly| therefore| have to)? {_PICK}\b:?"
-    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?|^(?:choice|selection|solution|conclusion):(?=[^\n]{{1,6}}$)",
+    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?|^(?:choice|option|label|selection|solution|conclusion):(?=[^\n]{{1,6}}$)",
     re.I | re.M,
 )
 _HINTED = re.compile(
     rf"(?P<strong>\b(?:it|that|this|which|{NOUN}){IS}|\b(?:so|thus|hence|therefore|namely|i mean|i meant|make that)\b,?"
-    r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with|go with)\b"
+    r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with|go with|choose|pick)\b"
     rf"|\b(?:actually|wait|no|sorry),|\b(?:correction|correct):|→|=>|\b(?:or|i\.e\.,?)(?= {NOUN}))|{IS}:?",
     re.I,
 )
@@ -49,14 +50,19 @@ _CALLED_WRONG = re.compile(
     r"(?:, (?:which|but (?:this|that|it)))? (?:(?:is|was|would be|seems)(?: also)? (?:wrong|incorrect|tempting)"
     r"|(?:is not|isn't|can't be|cannot be) (?:correct|right|it|the (?:\w+ )?answer))\b"
 )
-_GAP = re.compile(rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:(?:either|both|probably|clearly|maybe) )?{BOX}?", re.I)
+_GAP = re.compile(
+    rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:(?:either|both|probably|clearly|maybe) )?{BOX}?", re.I
+)
 _ALSO = re.compile(
-    rf"{END_BOX}?(?:,? (?P<word>or|and|and/or|&)(?: maybe| possibly| perhaps)? | \((?:or) |, ?| ?/ ?){BOX}?", re.I
+    rf"{END_BOX}?(?:,? (?P<word>or|and|and/or|&)(?: maybe| possibly| perhaps)? | \((?:or) |, ?| ?/ ?){BOX}?",
+    re.I,
 )
 _GOES_ON = re.compile(r" (?!or\b|and\b|because\b|since\b|are (?:both )?(?:correct|right))\w")
 _STOPS = re.compile(rf"{END_BOX}?(?:$|\n|[.!](?:\s|$)|,? (?:because|since|as|not)\b)")
 _ASIDE = re.compile(r"\b(?:explanation|because|other|others|why|reason(?:ing)?|incorrect|wrong)\b", re.I)
-_DOUBT = re.compile(r"\b(?:not|no|none|neither|cannot|wrong|incorrect|unlike|except|out|eliminat\w+|if)\b|n't|\?", re.I)
+_DOUBT = re.compile(
+    r"\b(?:not|no|none|neither|cannot|wrong|incorrect|unlike|except|out|eliminat\w+|if)\b|n't|\?", re.I
+)
 
 
 def grade_choice(reply: Reply, text: str) -> Grade:
@@ -80,7 +86,11 @@ def read_choice(
 
 def _read(text: str, options: Options, cut_off: bool) -> int | None:
     text = options.clean(text)
-    statements = [*_stated(text, options), *_called_right(text, options), *_shown(text, options, cut_off)]
+    statements = [
+        *islice(_stated(text, options), 1),
+        *_called_right(text, options),
+        *_shown(text, options, cut_off),
+    ]
     if not cut_off:
         statements += _hinted(text, options)
     held = settle(text, statements)
@@ -111,7 +121,8 @@ def _read_one(text: str, start: int, options: Options) -> Mention | None:
 
 
 def _stated(text: str, options: Options) -> Iterator[Statement[int]]:
-    for cue in _STATED.finditer(text):
+    """The stated answers, last first."""
+    for cue in reversed(list(_STATED.finditer(text))):
         mention = _read_one(text, cue.end(), options)
         if mention and cue[0] == BOX and mention.place is None and not mention.labelled:
             continue
@@ -150,10 +161,14 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
         before = text[max(start - 30, 0) : start]
         if not praise or not is_meant(text, start, praise.end()) or re.search(r"\b(?:nor|neither) $", before):
             continue
-        if not (mention.marked or mention.quoted) and re.search(r"(?i)\b(?:vitamin|type|statement|plan) $", before):
+        if not (mention.marked or mention.quoted) and re.search(
+            r"(?i)\b(?:vitamin|type|statement|plan) $", before
+        ):
             continue
         several = re.search(rf"(?<!\w){options.pattern}\)? (?:or|and) $", before)
-        yield Statement(start, Rank.STATED if praise["answer"] else Rank.HINTED, None if several else mention.place)
+        yield Statement(
+            start, Rank.STATED if praise["answer"] else Rank.HINTED, None if several else mention.place
+        )
     for praise in re.finditer(rf"(?i) is the (?:{_BEST} (?:{NOUN}|one)|answer)\b", text):
         ends = list(SENTENCE_END.finditer(text, max(praise.start() - REACH, 0), praise.start()))
         start = ends[-1].end() if ends else 0
@@ -164,15 +179,16 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
 
 
 def _hinted(text: str, options: Options) -> Iterator[Statement[int]]:
+    numeric = any(re.search(r"\d", option) for option in options.texts)
     for cue in _HINTED.finditer(text):
         mention = _read_one(text, cue.end(), options)
         if not mention or not is_meant(text, cue.start(), mention.end):
             continue
         plain = not (mention.marked or mention.quoted)
-        if plain and (text[mention.end - 1].isdigit() or text[mention.end - 1] not in "".join(options.labels)):
-            if not corrects(text, 0, cue.end()):  # "x is 2" and "so is b" name no option
-                continue
-        if not mention.labelled and not (cue["strong"] and corrects(text, 0, cue.end())):
+        sign = text[mention.end - 1]
+        count = sign.isdigit() and (numeric or not cue[0].lower().startswith("it"))  # "x is 2"
+        doubtful = not mention.labelled or (plain and (count or sign not in "".join(options.labels)))
+        if doubtful and not (cue["strong"] and corrects(text, 0, cue.end())):
             continue
         if mention.place is not None and (_STOPS.match(text, mention.end) or (cue["strong"] and not plain)):
             yield Statement(cue.end(), Rank.HINTED, mention.place)
@@ -186,14 +202,22 @@ def _shown(text: str, options: Options, cut_off: bool) -> Iterator[Statement[int
         # "1. First we add" and "(a) The first part" open a list of the reply's own.
         as_shown = options.labels[0] in text[: first.end] and not text[0].isdigit()
         numbered = not as_shown and not first.quoted and re.match(r"[.:]? \w", rest)
-        if _STOPS.match(rest) or (first.labelled and re.match(r"[.:,;]| [-–—(]", rest)) or text[first.end - 1] == ")":
-            if not (numbered and first.place == 0) and not re.match(r"[^\n]{0,80} is (?:wrong|incorrect)", rest):
+        if (
+            _STOPS.match(rest)
+            or (first.labelled and re.match(r"[.:,;]| [-–—(]", rest))
+            or text[first.end - 1] == ")"
+        ):
+            if not (numbered and first.place == 0) and not re.match(
+                r"[^\n.]{0,80} (?:is|[-–—]) (?:wrong|incorrect)", rest
+            ):
                 yield Statement(0, Rank.SHOWN, first.place)
     start = text.rfind("\n") + 1
     last = _read_one(text, start, options) if start and not cut_off else None
     if last and last.place is not None and last.labelled and text[last.end :] in ("", "."):
         above = options.read(text, text.rfind("\n", 0, start - 1) + 1)
-        listed = above and above.labelled and above.place != last.place and (last.quoted or above.end == start - 1)
+        listed = (
+            above and above.labelled and above.place != last.place and (last.quoted or above.end == start - 1)
+        )
         if not listed and not (last.quoted and _ends_list(text[:start], last, options)):
             yield Statement(start, Rank.SHOWN, last.place)
 
@@ -212,7 +236,12 @@ def _opens_list(text: str, first: Mention, options: Options) -> bool:
         if between.endswith("\n") and mention.labelled:
             own_line, _, below = between.partition("\n")
             alone = own_line in ("", ".") and (not first.quoted or bool(_ASIDE.search(below)))
-            return first.place == 0 and mention.place == 1 and not alone and not re.search(r"(?i)\bothers?\b", below)
+            return (
+                first.place == 0
+                and mention.place == 1
+                and not alone
+                and not re.search(r"(?i)\bothers?\b", below)
+            )
     return False
 
 
@@ -224,11 +253,15 @@ def _ends_list(above: str, last: Mention, options: Options) -> bool:
 
 def _only_mention(text: str, options: Options) -> int | None:
     """The one option that a reply names at all, as in "Rust forms on (B) iron" or "It is Mars"."""
-    named = [(start, mention) for start, mention in _mentions(text, options) if mention.marked or mention.quoted]
+    named = [
+        (start, mention) for start, mention in _mentions(text, options) if mention.marked or mention.quoted
+    ]
     if named:
         start, mention = named[-1]
         ends = list(SENTENCE_END.finditer(text, max(start - REACH, 0), start))
-        sentence = text[ends[-1].end() if ends else max(start - REACH, 0) : start] + sentence_from(text, mention.end)
+        sentence = text[ends[-1].end() if ends else max(start - REACH, 0) : start] + sentence_from(
+            text, mention.end
+        )
         sure = mention.quoted or _STOPS.match(text, mention.end) and not options.labels[0].isdigit()
         alone = len({other.place for _, other in named}) == 1
         return mention.place if alone and sure and not _DOUBT.search(sentence) else None
@@ -245,9 +278,16 @@ def _only_mention(text: str, options: Options) -> int | None:
     sentences = [sentence.strip() for sentence in SENTENCE_END.split(lower) if sentence.strip()]
     for sentence in sentences[:1] + sentences[-1:]:
         before, found, after = sentence.rpartition(option)
-        ends_on_it = not after and re.search(r"(?:\b(?:is|are|was|were|be)|'s):? (?:the |an? )?$", before[-20:])
+        ends_on_it = not after and re.search(
+            r"(?:\b(?:is|are|was|were|be)|'s):? (?:the |an? )?$", before[-20:]
+        )
         opens_with_it = len(sentences) == 1 and not before and after.startswith(" is the ")
-        if found and (ends_on_it or opens_with_it) and not _DOUBT.search(before + after) and f"{sentence}?" not in lower:
+        if (
+            found
+            and (ends_on_it or opens_with_it)
+            and not _DOUBT.search(before + after)
+            and f"{sentence}?" not in lower
+        ):
             return place if options.texts.count(option) == 1 else None
     return None
 

@@ -56,7 +56,9 @@ class CustomGrader:
         fields = dict(result) if isinstance(result, Mapping) else {"score": result}
         answer = fields.pop("answer", text.strip() or None)
         unscored = isinstance(result, Mapping) and "score" in fields and fields["score"] is None
-        if "score" not in fields or not all(_is_number(v) or (k == "score" and unscored) for k, v in fields.items()):
+        if "score" not in fields or not all(
+            _is_number(v) or (k == "score" and unscored) for k, v in fields.items()
+        ):
             raise UserError(
                 f"The grader {self._path} gave {repr(result)[:80]} for question {question.id}. Return a finite "
                 "number, True or False, or a dict with 'score' and perhaps 'answer' and further numbers."

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
+from itertools import islice
 
 from coupled.graders.quantities import BOLD, Quantity, clean, find_quantities, format_number, parse_number
 from coupled.graders.records import Grade, Reply
@@ -38,14 +40,18 @@ _REASON = re.compile(
     re.I,
 )
 _BRACKETS = re.compile(r" \([^()]*\)(?! ?[-+×*/÷=])")
-_HEDGE = re.compile(r"%?(?: [a-z]+)?,? \(?(?:or|to)(?: maybe| possibly| perhaps| about)? |, (?=\S+,? (?:or|and) )", re.I)
+_HEDGE = re.compile(
+    r"%?(?: [a-z]+)?,? \(?(?:or|to)(?: maybe| possibly| perhaps| about)? |, (?=\S+,? (?:or|and) )", re.I
+)
 _OPERATOR = re.compile(r"%?\)? ?(?:[+×*÷]|[-x/](?= )) ?\(?")
 _ADJUNCT = re.compile(
     r"\b(?:after|in|for|over|per|every|each|from|at|on|with|among|across|during|within|than|of|all|by|step|day)"
     r" (?:the |all |these |those |her |his |their |a )?(?:first |next |last )?$",
     re.I,
 )
-_CONCLUDES = re.compile(r"\W{0,4}(?:so|thus|therefore|hence|in total|in all|altogether|overall|finally)\b", re.I)
+_CONCLUDES = re.compile(
+    r"\W{0,4}(?:so|thus|therefore|hence|in total|in all|altogether|overall|finally)\b", re.I
+)
 _ASIDE = re.compile(
     r"\W{0,4}(?:(?:let's |let me |to |we can |as a )?(?:double.)?(?:check|verif|confirm)|confidence|note\b"
     r"|i(?: am|'m) \S+ (?:sure|confident)|let me know|i hope|hope |feel free)",
@@ -56,6 +62,10 @@ _GIVES_UP = re.compile(
     r"(?:determin|tell|say|answer|solv|calculat|comput|know|work)|\b(?:not enough|insufficient) (?:information|data)"
     r"|\b(?:don't|do not) know",
     re.I,
+)
+_NO_NUMBER = re.compile(r"(?:unknown|none|nan|undefined|n/a|inf(?:inity|inite)?|\\infty|∞|unclear)\W*$", re.I)
+_CONFIRMS = re.compile(
+    r"\b(?:yes|holds|confirm\w*|checks out|same|was right|(?:is|'s) (?:right|correct))\b", re.I
 )
 _DANGLES = re.compile(
     r"(?:[-+×*/÷=,:(]|\b(?:by|the|an?|and|or|of|to|is|are|so|we|with|for|from|then|plus|minus|times|that|which"
@@ -80,7 +90,7 @@ def parse_target(target: str) -> Fraction | None:
 
 
 def read_number(text: str, question: str = "", cut_off: bool = False) -> Fraction | None:
-    given = frozenset(quantity.value for quantity in find_quantities(clean(question)))
+    given = _given(question)
     text, ran_on = own_part(text, question, lambda part: bool(re.search(r"(?:=|\bis|####) \W{0,3}\d", part)))
     marked = clean(text)
     bold = [span.replace(BOLD, "") for span in re.findall(f"{BOLD}[^{BOLD}\n]{{1,80}}{BOLD}", marked)]
@@ -90,11 +100,16 @@ def read_number(text: str, question: str = "", cut_off: bool = False) -> Fractio
         text = text.rstrip("0123456789,") if not text.endswith(".") else text
     unfinished = cut_off or bool(_DANGLES.search(text[-REACH:]))
     sentences = list(_sentences(text))
-    statements = [*_stated(text, given, bold), *_shown(text, sentences, given, bold, unfinished)]
+    statements = [*islice(_stated(text, given, bold), 1), *_shown(text, sentences, given, bold, unfinished)]
     held = settle(text, statements)
     if held or unfinished:
         return held and held.value
     return _last_said(sentences, given, bold)
+
+
+@lru_cache(maxsize=4096)
+def _given(question: str) -> Given:
+    return frozenset(quantity.value for quantity in find_quantities(clean(question)))
 
 
 def _sentences(text: str) -> Iterator[tuple[int, str]]:
@@ -106,19 +121,25 @@ def _sentences(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Fraction]]:
+    """The stated answers, last first."""
     last_equation = text.rfind("=")
-    for cue in _STATED.finditer(text):
+    for cue in reversed(list(_STATED.finditer(text))):
         gap = _GAP.match(text, cue.end())
         assert gap
         sentence = sentence_from(text, gap.end())
         end = gap.end() + len(sentence)
         if cue[0] == BOX:
             sentence = text[cue.end() : cue.end() + 2 * REACH].partition(END_BOX)[0]
-        if not is_meant(text, cue.start(), end - 1) or _ASIDE.match(sentence) or sentence.startswith("not "):
-            continue
         clause = _main_clause(sentence)
         numbers = list(find_quantities(clause))
-        if not numbers:
+        if not numbers and _NO_NUMBER.match(clause):
+            yield Statement(cue.end(), Rank.STATED, None)
+        if (
+            not numbers
+            or not is_meant(text, cue.start(), end - 1)
+            or _ASIDE.match(clause)
+            or clause[:4] == "not "
+        ):
             continue
         direct = bool(_DIRECT.fullmatch(clause, 0, numbers[0].start))
         listed = direct and re.fullmatch(r"\d\.", sentence) and re.match(r" \w", text[end : end + 2])
@@ -142,17 +163,24 @@ def _shown(
 ) -> Iterator[Statement[Fraction]]:
     """A number that opens the reply on a line of its own, and what a later correction puts in its place."""
     line = text[:REACH].partition("\n")[0]
-    first = next(find_quantities(line), None)
+    first = next(iter(find_quantities(line)), None)
     alone = first and first.start == 0 and re.fullmatch(r"%?(?: [A-Za-z]+){0,2}\.?", line[first.end :])
-    if first and (alone and not first.in_words or first.start == 0 and line.startswith((", because", " because"), first.end)):
+    if first and (
+        alone
+        and not first.in_words
+        or first.start == 0
+        and line.startswith((", because", " because"), first.end)
+    ):
         concluded = any(_CONCLUDES.match(sentence) for _, sentence in sentences[-1:]) and not unfinished
-        if not concluded and not (unfinished and len(line) == len(text)):
+        heads_working = "=" in text and re.search("[A-Za-z]", line) and alone
+        if not concluded and not heads_working and not (unfinished and len(line) == len(text)):
             yield Statement(0, Rank.SHOWN, first.value)
-    if unfinished:
+    if unfinished or not any(corrects(text, 0, len(text) - back * REACH // 2) for back in range(6)):
         return
     for start, sentence in sentences[1:][-3:]:
-        number = _pick(_main_clause(sentence), given, bold)
-        if number and not _ASIDE.match(sentence) and not sentence.endswith("?"):
+        number = _pick(_main_clause(sentence[: 2 * REACH]), given, bold)
+        remark = _ASIDE.match(sentence) or sentence.endswith("?")
+        if number and not remark and not _CONFIRMS.search(text, start + number.end):
             if corrects(text, 0, start + number.start + 1) and not number.in_words:
                 yield Statement(start + number.start + 1, Rank.HINTED, number.value)
 
@@ -173,7 +201,7 @@ def _last_said(sentences: list[tuple[int, str]], given: Given, bold: list[str]) 
         number = _pick(_main_clause(sentence[-2 * REACH :]), given, bold)
         if not number or sentence.endswith("?") or (index and _ASIDE.match(sentence)):
             continue
-        if number.in_words and (has_digits or number.value == 1 and len(sentence) > 20):
+        if number.in_words and (has_digits or number.value == 1 and len(sentence.split()) > 2):
             if not _CONCLUDES.match(sentence) or number.value == 1:
                 continue
         if _is_bold(sentence, number, bold) and (not worked or index == 0 and "=" not in sentence):
@@ -181,19 +209,23 @@ def _last_said(sentences: list[tuple[int, str]], given: Given, bold: list[str]) 
         last, worked = last or number, worked or "=" in sentence
         if _CONCLUDES.match(sentence) and (last is number or not worked and last.value in given):
             return number.value
+        if worked and not bold:
+            break
     return last and last.value
 
 
 def _main_clause(sentence: str) -> str:
     """The sentence without the reasons and brackets that follow its first number."""
-    first = next(find_quantities(sentence), None)
+    first = next(iter(find_quantities(sentence)), None)
     if first is None:
         return sentence
     head, rest = sentence[: first.end], sentence[first.end :]
     if not re.match(r" \(or ", rest):
         rest = _BRACKETS.sub("", rest)
     reason = _REASON.search(rest)
-    if reason and not re.search(r"\b(?:so|therefore|thus|hence)\b|which (?:is|gives|makes|leaves|equals|means)", rest):
+    if reason and not re.search(
+        r"\b(?:so|therefore|thus|hence)\b|which (?:is|gives|makes|leaves|equals|means)", rest
+    ):
         opens_with_reason = re.match(r"(?i)\W*(?:since|because|as|if)\b", head)
         rest = rest if opens_with_reason else rest[: reason.start()]
     return head + rest
@@ -202,6 +234,7 @@ def _main_clause(sentence: str) -> str:
 def _pick(clause: str, given: Given, bold: list[str]) -> Quantity | None:
     """The result in a clause: what is bold, what follows its last "=", or its last number of its own."""
     numbers = list(find_quantities(clause))
+    numbers = [n for n in numbers if not re.search(r"(?:\bnot|n't) $", clause[max(n.start - 5, 0) : n.start])]
     numbers = [number for number in numbers if not number.in_words] or numbers
     if not numbers:
         return None
@@ -213,7 +246,8 @@ def _pick(clause: str, given: Given, bold: list[str]) -> Quantity | None:
     else:
         aside = [bool(_ADJUNCT.search(clause, max(n.start - 30, 0), n.start)) for n in numbers]
         new = [place for place in places if numbers[place].value not in given] if given else []
-        main = [place for place in places if not aside[place] or clause[numbers[place].start] == "$"]
+        money = [clause[n.start] == "$" or clause.startswith(" dollars", n.end) for n in numbers]
+        main = [place for place in places if not aside[place] or money[place]]
         place = ([place for place in new if place in main] or new or main or places)[-1]
     number = numbers[place]
     return Quantity(number.start, number.end, _sole_value(clause, numbers, place), number.in_words)
@@ -243,6 +277,9 @@ def _is_restated(clause: str, left: Quantity, right: Quantity) -> bool:
 def _is_bold(clause: str, number: Quantity, bold: list[str]) -> bool:
     text = clause[number.start : number.end]
     return any(
-        text in span and span in clause and parse_number(span) == number.value and not re.match(r"(?i)step|.*:$", span)
+        text in span
+        and span in clause
+        and parse_number(span) == number.value
+        and not re.match(r"(?i)step|.*:$", span)
         for span in bold[-8:]
     )

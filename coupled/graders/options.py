@@ -8,18 +8,21 @@ from coupled.graders.statements import BOX, END_BOX, tidy, unwrap
 
 NOUN = r"(?:option|choice|letter|answer|alternative|number|label|symbol)"
 _GREEK = dict(
-    zip("alpha beta gamma delta epsilon zeta eta theta iota kappa".split(), "αβγδεζηθικ", strict=True)
+    zip(["alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"], "αβγδεζηθικ", strict=True)
 )
 _STAND_IN = 0xA000  # rare letters that replace labels such as "$" and "*", which are markup too
 
 _LEAD = re.compile(rf"(?P<noun>(?:the )?{NOUN} ?:? ?#?)?(?P<open>[(\[{{<\"']{{1,2}} ?)?", re.I)
 _CLOSE = re.compile(r" ?[)\]}>\"']{1,2}")
-_JOINED = re.compile(r"[A-Za-z0-9_α-ω+#^/=°%]|[-'.]\w|,\d| ?[=+×^] ?\w")  # "B12", "C++", "D-day", "1.5", "A = 3"
+_JOINED = re.compile(
+    r"[A-Za-z0-9_α-ω+#^/=°%]|[-'.]\w|,\d| ?[=+×^] ?\w"
+)  # "B12", "C++", "D-day", "1.5", "A = 3"
 _SEPARATOR = re.compile(r"[.:,]? ?(?:[-–—] )?[(\"']?")
 _NEXT_WORD = re.compile(r" (\w+)")
 _ARTICLE = re.compile(r"(?:the|an?) |[\"']", re.I)
 _CLAUSE_END = re.compile(
-    rf"[\"']?(?:$|[\n;!?{END_BOX}<。]|[.,:](?!\d)| \(| [-–—] | (?:because|since|as|which|or|and|is|not)\b)", re.I
+    rf"[\"']?(?:$|[\n;!?{END_BOX}<。]|[.,:](?!\d)| \(| [-–—] | (?:because|since|as|which|or|and|is|not)\b)",
+    re.I,
 )
 # A bare label is followed by one of these, if by a word at all: "A because", but not "A magnet".
 _AFTER_LABEL = re.compile(
@@ -100,7 +103,12 @@ class Options:
         option = self.texts[place]
         for begin in (gap.end(), gap.end() - 1):
             end = begin + len(option)
-            if option and begin >= start and text[begin:end].lower() == option and not text[end : end + 1].isalnum():
+            if (
+                option
+                and begin >= start
+                and text[begin:end].lower() == option
+                and not text[end : end + 1].isalnum()
+            ):
                 return end + (begin == gap.end() and gap[0].endswith(("(", '"', "'")))
         return None
 
@@ -129,11 +137,16 @@ class Options:
         if not self._symbols:
             return text
         symbol = "|".join(map(re.escape, self._symbols))
-        pairs = [("**", "**"), ("(", ")"), ("[", "]"), ("{", "}"), ("$", "$"), *zip("`\"'", "`\"'", strict=True)]
+        pairs = [
+            ("**", "**"),
+            ("(", ")"),
+            ("[", "]"),
+            ("{", "}"),
+            ("$", "$"),
+            *zip("`\"'", "`\"'", strict=True),
+        ]
         wrapped = "|".join(rf"(?<={re.escape(a)})\\?(?:{symbol})(?={re.escape(b)})" for a, b in pairs)
-        alone = (
-            rf"(?:(?<![^\s:>])|(?<=\s\*\*)|(?<=^\*\*))\\?(?:{symbol})(?=[.,:;)]?(?:\*\*)?\.?(?:\s|$)|</)"
-        )
+        alone = rf"(?:(?<![^\s:：>])(?!\*\*\*)|(?<=\s\*\*)|(?<=^\*\*))\\?(?:{symbol})(?=[.,:;)]?(?:\*\*)?\.?(?:\s|$)|</)"
 
         def replace(found: re.Match[str]) -> str:
             label, start, end = found[0].lstrip("\\"), found.start(), found.end()
@@ -141,7 +154,8 @@ class Options:
             opens_line = label in "#*" and text[max(start - 1, 0) : start] in ("", "\n")
             if opens_line and re.match(r" \S", text[end : end + 2]):  # a heading or a bullet
                 option = self.texts[place]
-                if text[end + 1 : end + 1 + len(option)].lower() != option:
+                rest = text[end : end + len(option) + 6].lower().lstrip(" (-")
+                if not rest.startswith((option, "is ")):
                     return found[0]
             if text[max(start - 2, 0) : start] == "**" and text[max(start - 3, 0) : start - 2].isalnum():
                 return found[0]

@@ -1,10 +1,10 @@
 """Finds the numbers in a text, each as a whole and with its exact value."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from functools import lru_cache
 from unicodedata import normalize
 
 from coupled.graders.statements import tidy, unwrap
@@ -12,26 +12,34 @@ from coupled.graders.statements import tidy, unwrap
 MAX_DIGITS = 200
 BOLD = "\ue002"  # stands on both sides of bold text
 
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen"
-).split()
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+_SMALL = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _WORDS = {word: n for n, word in enumerate(_SMALL)} | {word: 20 + 10 * n for n, word in enumerate(_TENS)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_PARTS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
+_PARTS = {
+    "half": 2,
+    "halve": 2,
+    "third": 3,
+    "quarter": 4,
+    "fourth": 4,
+    "fifth": 5,
+    "sixth": 6,
+    "eighth": 8,
+    "tenth": 10,
+}
 _WORD, _SCALE = "|".join(sorted(_WORDS, key=len, reverse=True)), "|".join(_SCALES)
 
 _DIGITS = r"(?:\d{1,3}(?: \d{3})++(?![\d/-])(?:\.\d++)?|\d++(?:[.,]\d++)*+|\.\d++)"
 _NUMBER = re.compile(
     rf"""
-    (?P<sign>(?<![\w)%]) (?<![\d)%][ ]) [-–] (?=[$\d.\\]) | \b(?:negative|(?<!\d[ ])minus(?<=is[ ]minus))[ ])?
+    (?=[-–$\d.]|\b[aefmnostz])  # only for speed
+    (?P<sign>(?<![\w)%]) (?<![\d)%][ ]) [-–] (?=[$\d.\\]) | \b(?:negative|(?:(?<=\bis[ ])|(?<!\w[ ]))minus)[ ])?
     (?P<money>\$[ ]?(?P<inner_sign>-)?)?
     (?:
         (?<![A-Za-z\d_^.]) (?<![\^_]\{{) (?:(?P<whole>\d++)(?:[ ]|[ ]and[ ]|-)(?=\d++/\d))?
         (?P<digits>{_DIGITS.replace(" ", "[ ]")})
         (?: [ ]?/[ ]?(?P<under>-?{_DIGITS.replace(" ", "[ ]")})
-          | e(?P<e>[-+]?\d++)
+          | (?:e|(?<=\b10)(?P<ten>\^)\{{?)(?P<e>[-+]?\d++)(?(ten)\}}?)
           | [ ]?[x×*][ ]?10\^[{{(]?(?P<power>[-+]?\d++)[}})]? )?
         (?P<half>[ ]and[ ]a[ ]half\b)?
         (?:[ ](?P<scale>{_SCALE})\b | (?P<k>k\b))?
@@ -66,9 +74,13 @@ def clean(text: str) -> str:
     text = re.sub(r"[¼-¾⅐-⅞]", lambda sign: " " + normalize("NFKC", sign[0]), unwrap(text)).replace("⁄", "/")
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: "^" + power[0].translate(_SUPERSCRIPTS), text)
     text = re.sub(r"\\[dtc]?frac", r"\\frac", text)
-    text = re.sub(r"\\frac ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d))", _slash, text)
+    text = re.sub(
+        r"\\frac ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d))", _slash, text
+    )
     text = re.sub(r"\\?[$€£¥₹]|\b(?:USD|EUR|GBP|Rs\.?)(?= ?\d)", "$", text)
-    text = re.sub(r"\$(?! ?-?[\d.])|(?<=\d)\$|\\[,;! ]|\\(?=%)|~(?=\d)", lambda gone: " " * (gone[0] == "\\ "), text)
+    text = re.sub(
+        r"\$(?! ?-?[\d.])|(?<=\d)\$|\\[,;! ]|\\(?=%)|~(?=\d)", lambda gone: " " * (gone[0] == "\\ "), text
+    )
     for command, sign in {"times": "×", "cdot": "×", "div": "÷", "approx": "="}.items():
         text = text.replace(f"\\{command}", sign)
     text = re.sub(r"(?<!\d)\*\*|\*\*(?!\d)|__", BOLD, text.replace("≈", "="))
@@ -81,11 +93,15 @@ def _slash(fraction: re.Match[str]) -> str:
     return f"{' ' * mixed}{fraction[1] or fraction[2]}/{fraction[3] or fraction[4]}"
 
 
-def find_quantities(text: str) -> Iterator[Quantity]:
-    for found in _NUMBER.finditer(text):
-        start, end = found.span()
-        piece = _PIECE_BEFORE.search(text, max(start - 8, 0), start) or _PIECE_AFTER.match(text, end)
-        yield Quantity(start, end, None if piece else _value(found), bool(found["words"]))
+@lru_cache(maxsize=1024)  # a clause is read several times, and a model that loops repeats it
+def find_quantities(text: str) -> tuple[Quantity, ...]:
+    return tuple(map(_quantity, _NUMBER.finditer(text)))
+
+
+def _quantity(found: re.Match[str]) -> Quantity:
+    text, (start, end) = found.string, found.span()
+    piece = _PIECE_BEFORE.search(text, max(start - 8, 0), start) or _PIECE_AFTER.match(text, end)
+    return Quantity(start, end, None if piece else _value(found), bool(found["words"]))
 
 
 def parse_number(text: str) -> Fraction | None:
@@ -112,10 +128,14 @@ def _value(found: re.Match[str]) -> Fraction | None:
 
 def _from_digits(found: re.Match[str]) -> Fraction | None:
     value, under = _decimal(found["digits"]), _decimal(found["under"] or "1")
+    if found["ten"]:
+        value = Fraction(1) if value == 10 else None
     exponent = int(found["e"] or found["power"] or 0)
     if value is None or not under or abs(exponent) > MAX_DIGITS:
         return None
-    value = value / under * Fraction(10) ** exponent + int(found["whole"] or 0) + Fraction(bool(found["half"]), 2)
+    value = (
+        value / under * Fraction(10) ** exponent + int(found["whole"] or 0) + Fraction(bool(found["half"]), 2)
+    )
     return value * (1000 if found["k"] and found["money"] else _SCALES.get((found["scale"] or "").lower(), 1))
 
 
@@ -141,5 +161,7 @@ def _from_words(found: re.Match[str]) -> Fraction | None:
             group += number
     value = Fraction(total + group) + Fraction(bool(found["words_half"]), 2)
     if found["point"]:
-        value += Fraction("0." + "".join(str(_WORDS.get(word, "")) for word in found["point"].lower().split()) + "0")
+        value += Fraction(
+            "0." + "".join(str(_WORDS.get(word, "")) for word in found["point"].lower().split()) + "0"
+        )
     return value / _PARTS.get((found["part"] or "").lower(), 1)

@@ -76,7 +76,9 @@ def check_questions(spec: Spec, questions: Iterable[Question]) -> None:
     name, _ = read_spec(spec)
     for question in questions:
         if problem := _problem(name, question):
-            raise UserError(f"The {name} grader cannot grade question {question.id} ({question.text[:60]!r}): {problem}")
+            raise UserError(
+                f"The {name} grader cannot grade question {question.id} ({question.text[:60]!r}): {problem}"
+            )
 
 
 def read_spec(spec: Spec) -> tuple[str, dict[str, Any]]:
@@ -92,7 +94,9 @@ def read_spec(spec: Spec) -> tuple[str, dict[str, Any]]:
         if key in defaults:
             given[key] = _checked(name, key, value)
         elif name != "custom":
-            raise UserError(f"The {name} grader has no setting {key!r}. Its settings: {', '.join(defaults) or 'none'}.")
+            raise UserError(
+                f"The {name} grader has no setting {key!r}. Its settings: {', '.join(defaults) or 'none'}."
+            )
     settings = defaults | given
     for key in defaults:
         if settings[key] == "":

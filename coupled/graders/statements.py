@@ -34,21 +34,22 @@ ANSWER_CUE = (
     r"(?: (?:ist|lautet|est|es|é|è|is)\b ?:?| ?:)"
     r"|(?:答案|答え|정답)(?:是|为|は|은)? ?:?|<answer>|(?<!#)####(?!#))"
 )
-SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bMrs)(?<!\bvs)[.!?][\"')]?(?=\s|$)|[\n。]")
+SENTENCE_END = re.compile(r"[.!?](?<!\b(?:Mr|Ms|Dr|vs)\.)(?<!\bMrs\.)[\"')]?(?=\s|$)|[\n。]")
 
 _CORRECTION = re.compile(
     r"\b(?:actually,|wait\b|sorry\b|oops\b|correction\b|corrected\b|i meant?\b|no[,:] |scratch that|my bad"
     r"|on (?:second thought|reflection)|my (?:mistake|error)|i (?:was wrong|mis[a-z]+|apologi[sz]e)"
     r"|i made an? (?:\w+ )?(?:mistake|error)|(?:that|this)(?: is|'s| was) (?:wrong|incorrect|not right)"
-    r"|chang(?:e|ing) (?:my|that|it)\b|reconsider|let me re[a-z]+)",
+    r"|chang(?:e|ing) (?:my|that|it)\b|reconsider|let me re-?(?:calc|count|do|think|comp|eval|vis|read))",
     re.I,
 )
 _NOT_MEANT = re.compile(
     r"(?:\b(?:if|whether|unless|suppose|supposing|assume|assuming|were)(?: that)?"
     r"|\b(?:not|n't|never) (?:think|believe|say|mean|sure|claim|conclude)(?: that)?|n't (?:think|believe|say)"
     r"|\b(?:might|may|could|would|often|people|students|some|many) (?:think|say|assume|guess|believe|argue)(?: that)?"
-    r"|\btempt\w+ to \w+(?: that)?|\b(?:wrong|incorrect|tempting|mistaken|previous|earlier|other|worst))"
-    r"(?: (?:the|my|our|an?|correct|right|final|best|option|choice|it))* ?\(?$",
+    r"|\btempt\w+ to \w+(?: that)?)"
+    r"(?: (?:the|my|our|an?|correct|right|final|best|option|choice|it))* ?\(?\Z"
+    r"|(?<!\bis )\b(?:wrong|incorrect|tempting|mistaken|previous|earlier|other|worst) \Z",
     re.I,
 )
 _NEXT_QUESTION = re.compile(
@@ -56,13 +57,17 @@ _NEXT_QUESTION = re.compile(
     r"|^The following are multiple.choice|<\|(?:im_start|endoftext|start_header_id)\|>",
     re.I | re.M,
 )
-_INTRODUCTION = re.compile(r":\W*$|\b(?:let's|let me|let us|sure|okay|here|we need|to solve|step)\b|^\W*$", re.I)
+_INTRODUCTION = re.compile(
+    r":\W*$|\b(?:let's|let me|let us|sure|okay|here|we need|to solve|step)\b|^\W*$", re.I
+)
 _WRAPPER = re.compile(
     r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf|tt)|bm|boldsymbol|mbox|emph|underline) ?"
     r"\{((?:[^{}]|\{[^{}]{0,80}\}){0,400})\}"
 )
 _BOX = re.compile(r"\\?\b(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,200}\}){0,400})\}")
-_NOISE = re.compile(r"\\[()\[\]]|\\(?:left|right|displaystyle|quad)\b|</?(?:b|i|u|em|strong|p|span)>|`|\r|\u200b")
+_NOISE = re.compile(
+    r"\\[()\[\]]|\\(?:left|right|displaystyle|quad)\b|</?(?:b|i|u|em|strong|p|span)>|`|\r|\u200b"
+)
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "’‘“”−\t\u00a0\u3000\u2028\ue000\ue001", "''\"\"-   \n  "
 )

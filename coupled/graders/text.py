@@ -9,7 +9,7 @@ from coupled.errors import UserError
 from coupled.graders.records import Grade, Reply
 from coupled.graders.statements import ANSWER_CUE, BOX, END_BOX, own_part, unwrap
 
-_STATED = re.compile(rf"{ANSWER_CUE}[ *]{{0,4}}\n?|{BOX}", re.I)
+_STATED = re.compile(rf"{ANSWER_CUE} ?\n?|{BOX}", re.I)
 _WRAPPERS = ("**", "__", "*", "`", '"', "'")
 
 
@@ -59,9 +59,8 @@ def regex_rule(pattern: str, ignore_case: bool) -> Callable[[Reply, str], Grade]
 
 def _stated(text: str) -> str | None:
     """The rest of the line after the last "Answer:", or the content of the last box."""
-    text = unwrap(re.sub(r"(?i)\*\*((?:final )?answer:?)\*\*", r"\1", text))
+    text = unwrap(re.sub(r"\*\*([^*\n]{1,400})\*\*", r"\1", text))
     cue = deque(_STATED.finditer(text), maxlen=1)
     if not cue:
         return None
-    stars = "*" * cue[0][0].count("*")
-    return stars + re.split(f"\n|{END_BOX}|</answer>", text[cue[0].end() :], maxsplit=1)[0]
+    return re.split(f"\n|{END_BOX}|</answer>", text[cue[0].end() :], maxsplit=1)[0]

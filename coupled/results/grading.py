@@ -39,7 +39,9 @@ def grade_study(
     """
     runs = store.runs()
     if specs is None:
-        specs = {name: stored_spec(store, name) for name in dict.fromkeys(run.dataset for run in runs.values())}
+        specs = {
+            name: stored_spec(store, name) for name in dict.fromkeys(run.dataset for run in runs.values())
+        }
     counts = dict.fromkeys(specs, 0)
     for dataset, spec in specs.items():
         questions = store.questions(dataset)
@@ -132,7 +134,9 @@ class BackgroundGrader:
                 self._store.set_grader(dataset, self._spec, self._grader.version)
 
 
-def _grade(grader: Grader, runs: Mapping[str, Run], questions: Questions, samples: Sequence[Sample]) -> list[Grade]:
+def _grade(
+    grader: Grader, runs: Mapping[str, Run], questions: Questions, samples: Sequence[Sample]
+) -> list[Grade]:
     formats = {key: PromptFormat.from_axes(runs[key].axes) for key in {sample.run for sample in samples}}
     replies = [_reply(sample, questions[sample.question_id], formats[sample.run]) for sample in samples]
     exact = [runs[sample.run].mode == "exact" for sample in samples]
@@ -146,7 +150,9 @@ def _grade(grader: Grader, runs: Mapping[str, Run], questions: Questions, sample
 
 def _reply(sample: Sample, question: Question, shown_as: PromptFormat) -> Reply:
     labels, order = present(question, shown_as) if question.options else ((), ())
-    return Reply(question, sample.text, sample.finish_reason, sample.chat, sample.thinking_open, labels, order)
+    return Reply(
+        question, sample.text, sample.finish_reason, sample.chat, sample.thinking_open, labels, order
+    )
 
 
 def _exact_grade(reply: Reply, shown: Sequence[float]) -> Grade:

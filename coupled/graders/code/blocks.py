@@ -10,7 +10,9 @@ FILENAME = "<reply>"
 MAX_JOINS = 40  # how many unindented lines a string or a bracket may span, among prose
 
 _FENCE = re.compile(r"(?P<lead> *|[^`\n]*[:.] ?)(?P<mark>`{3,}|~{3,})(?P<rest>.*)")
-_TAG = re.compile(r" ?(?:(?P<python>i?py(?:thon)?[\d.]*)\b(?: *(?:title=.*|:\S+|\{.*))? *|(?P<other>[\w+#-]+) *$)?", re.I)
+_TAG = re.compile(
+    r" ?(?:(?P<python>i?py(?:thon)?[\d.]*)\b(?: *(?:title=.*|:\S+|\{.*))? *|(?P<other>[\w+#-]+) *$)?", re.I
+)
 _CONTINUES = re.compile(r"[\s#)\]}]|$|(?:else|elif|except|finally)\b")
 _UNFINISHED = re.compile("never closed|unterminated triple")
 
@@ -19,6 +21,7 @@ _UNFINISHED = re.compile("never closed|unterminated triple")
 class Block:
     code: str
     closed: bool
+    foreign: bool = False  # tagged as something other than Python
 
 
 def parse(source: str) -> list[ast.stmt] | None:
@@ -31,7 +34,7 @@ def parse(source: str) -> list[ast.stmt] | None:
 def fenced_blocks(text: str) -> Iterator[Block]:
     """The blocks, whatever their tag, with the indent of their fence taken off."""
     lines: list[str] = []
-    mark, indent = "", 0
+    mark, indent, foreign = "", 0, False
     for line in text.split("\n"):
         if not mark:
             fence = _FENCE.fullmatch(line)
@@ -40,21 +43,24 @@ def fenced_blocks(text: str) -> Iterator[Block]:
             tag = _TAG.match(fence["rest"])
             assert tag
             mark, indent, lines = fence["mark"], len(line) - len(line.lstrip(" ")), []
+            foreign = bool(tag["other"])
             if not (line := fence["rest"][tag.end() :]):
                 continue
             line = " " * indent + line
         code = line.rstrip()
         deep = len(line) - len(line.lstrip()) > indent + 3
         alone = code.lstrip().startswith(mark) and not deep
-        if alone or (code.endswith(mark) and code.strip(mark[0] + " \t") and code.count(mark) == 1 and "#" not in code):
+        if alone or (
+            code.endswith(mark) and code.strip(mark[0] + " \t") and code.count(mark) == 1 and "#" not in code
+        ):
             lines += [] if alone else [code.rstrip(mark[0])]
-            yield Block(_unindent(lines, indent), closed=True)
+            yield Block(_unindent(lines, indent), closed=True, foreign=foreign)
             reopens = alone and re.fullmatch(r"(?i)py(?:thon)?3?", code.strip(mark[0] + " "))
-            mark, lines = (mark if reopens else ""), []
+            mark, lines, foreign = (mark if reopens else ""), [], False
         else:
             lines.append(line)
     if mark:
-        yield Block(_unindent(lines, indent), closed=False)
+        yield Block(_unindent(lines, indent), closed=False, foreign=foreign)
 
 
 def statements(source: str) -> list[ast.stmt]:
@@ -84,9 +90,14 @@ def _pieces(source: str) -> list[str]:
 
 
 def _parse_from(pieces: list[str], start: int) -> tuple[list[ast.stmt], int]:
-    for used in range(1, min(MAX_JOINS, len(pieces) - start) + 1):
+    source, unclosed = "", 0
+    for used, piece in enumerate(pieces[start : start + MAX_JOINS], 1):
+        source += f"{piece}\n"
+        unclosed += sum(map(piece.count, "([{")) - sum(map(piece.count, ")]}"))
+        if used > 1 and unclosed > 0 and '"""' not in piece and "'''" not in piece:
+            continue
         try:
-            return ast.parse("\n".join(pieces[start : start + used]), FILENAME).body, used
+            return ast.parse(source, FILENAME).body, used
         except SyntaxError as error:
             if not _UNFINISHED.search(error.msg):
                 break

@@ -13,7 +13,19 @@ Nodes = list[ast.stmt]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef, *_IMPORTS)
-_DEMO = {"print", "input", "exit", "quit", "_exit", "stdin", "argv", "unittest", "doctest", "pytest", "SystemExit"}
+_DEMO = {
+    "print",
+    "input",
+    "exit",
+    "quit",
+    "_exit",
+    "stdin",
+    "argv",
+    "unittest",
+    "doctest",
+    "pytest",
+    "SystemExit",
+}
 
 
 def extract(text: str, prompt: str, entry_point: str, chat: bool = True) -> str | None:
@@ -54,9 +66,13 @@ def _continued(text: str, prompt: str, entry_point: str, chat: bool) -> Nodes | 
 def _written_out(text: str, prompt: str, entry_point: str) -> Nodes | None:
     """The last block that has the function, with what it needs from the other blocks."""
     blocks = list(fenced_blocks(text))
-    if not any(_header(entry_point).search(block.code) for block in blocks):
+    holders = [block for block in blocks if _header(entry_point).search(block.code)]
+    if any(not block.foreign for block in holders):
+        blocks = [block for block in blocks if not block.foreign]
+    if not holders:
         blocks.append(Block(re.sub(r"</?code>|\[/?PYTHON\]", "\n", text), closed=False))
-    parsed = [statements(_flush_left(block.code)) for block in blocks]
+    named = entry_point in text
+    parsed = [statements(_flush_left(block.code, entry_point)) if named else [] for block in blocks]
     for index in reversed(range(len(blocks))):
         block, nodes = blocks[index], parsed[index]
         if any(_offers(node, entry_point) for node in nodes):
@@ -76,14 +92,24 @@ def _header(entry_point: str) -> re.Pattern[str]:
     return re.compile(rf"(?m)^[ \t]*(?:async )?(?:def|class) {re.escape(entry_point)}\b")
 
 
-def _flush_left(code: str) -> str:
-    return textwrap.dedent(code).lstrip()
+def _flush_left(code: str, entry_point: str) -> str:
+    """Undo an indent of the whole block, of its first line, or of the code between lines of prose."""
+    code = textwrap.dedent(code).lstrip()
+    indents = [found[0].removesuffix(found[0].lstrip()) for found in _header(entry_point).finditer(code)]
+    if indents and all(indents) and parse(code) is None:
+        return re.sub(f"(?m)^{indents[0]}", "", code)
+    return code
 
 
 def _offers(node: ast.stmt, entry_point: str) -> bool:
     """Whether a statement defines the function, as more than a signature with a docstring."""
     if isinstance(node, _FUNCTIONS):
-        empty = (isinstance(s, ast.Pass) or isinstance(getattr(s, "value", 0), ast.Constant) and isinstance(s, ast.Expr) for s in node.body)
+        empty = (
+            isinstance(s, ast.Pass)
+            or isinstance(getattr(s, "value", 0), ast.Constant)
+            and isinstance(s, ast.Expr)
+            for s in node.body
+        )
         return node.name == entry_point and not all(empty)
     return not isinstance(node, _IMPORTS) and not _is_main_guard(node) and entry_point in _bound(node)
 

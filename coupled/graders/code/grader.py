@@ -54,7 +54,9 @@ def problem(question: Question) -> str | None:
     """Why the question cannot be graded, if it cannot. Tests that never run would pass any reply."""
     meta = question.meta
     test, entry_point = meta.get("test"), meta.get("entry_point")
-    if not (isinstance(test, str) and isinstance(entry_point, str) and isinstance(meta.get("prompt") or "", str)):
+    if not (
+        isinstance(test, str) and isinstance(entry_point, str) and isinstance(meta.get("prompt") or "", str)
+    ):
         return "it needs the text fields `test` and `entry_point`."
     if not entry_point.isidentifier():
         return f"its entry_point {entry_point!r} is no Python name. Give the name of the function to test."

@@ -11,16 +11,7 @@ import struct
 from collections.abc import Callable
 
 # No call here starts a process, opens a socket, sends a signal or changes a file's mode or owner.
-ALLOWED = """
-    read write readv writev pread64 pwrite64 lseek close open openat dup dup2 dup3 pipe pipe2 ftruncate fsync
-    stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64 getcwd
-    chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2
-    mmap munmap mremap mprotect madvise brk futex rseq set_robust_list sched_yield sched_getaffinity
-    rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack alarm setitimer getitimer pause restart_syscall
-    poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait getsockname recvfrom sendto
-    nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times getrusage getrlimit
-    getpid gettid getppid getuid geteuid getgid getegid getrandom uname sysinfo exit exit_group
-""".split()
+ALLOWED = ["read", "write", "readv", "writev", "pread64", "pwrite64", "lseek", "close", "open", "openat", "dup", "dup2", "dup3", "pipe", "pipe2", "ftruncate", "fsync", "stat", "lstat", "fstat", "newfstatat", "statx", "access", "faccessat", "faccessat2", "readlink", "readlinkat", "getdents64", "getcwd", "chdir", "fchdir", "mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "rename", "renameat", "renameat2", "mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "futex", "rseq", "set_robust_list", "sched_yield", "sched_getaffinity", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "alarm", "setitimer", "getitimer", "pause", "restart_syscall", "poll", "ppoll", "select", "pselect6", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "getsockname", "recvfrom", "sendto", "nanosleep", "clock_nanosleep", "clock_gettime", "clock_getres", "gettimeofday", "time", "times", "getrusage", "getrlimit", "getpid", "gettid", "getppid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "uname", "sysinfo", "exit", "exit_group"]
 _ALL = 2**64 - 1
 _CLONE_THREAD = 0x10000
 # (call, argument, mask, value): allowed where the masked argument has that value.

@@ -99,10 +99,9 @@ class Server:
 class Sandbox:
     """Runs programs side by side. Making one fails where they cannot be confined, unless `unsafe`."""
 
-    def __init__(self, timeout: float, memory_mb: int, unsafe: bool = False, workers: int | None = None) -> None:
+    def __init__(self, timeout: float, memory_mb: int, unsafe: bool = False) -> None:
         first = _working_server(timeout, memory_mb, unsafe)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        workers = workers or min(cores, MAX_WORKERS)
+        workers = worker_count()
         self.method = first.method
         self._servers = [*(Server(self.method, timeout, memory_mb) for _ in range(workers - 1)), first]
         self._idle: queue.LifoQueue[Server] = queue.LifoQueue()
@@ -126,6 +125,11 @@ class Sandbox:
             raise UserError(f"The sandbox stopped working: {error}. Run the same command again.") from error
         finally:
             self._idle.put(server)
+
+
+def worker_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_WORKERS)
 
 
 def _working_server(timeout: float, memory_mb: int, unsafe: bool) -> Server:

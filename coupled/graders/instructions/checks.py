@@ -4,7 +4,12 @@ import json
 import re
 from collections.abc import Callable
 
-from coupled.graders.instructions.prose import count_capital_words, count_sentences, count_words, is_in_language
+from coupled.graders.instructions.prose import (
+    count_capital_words,
+    count_sentences,
+    count_words,
+    is_in_language,
+)
 
 RELATIONS = ("less than", "at least")
 
@@ -54,7 +59,10 @@ def _paragraphs(text: str, num_paragraphs: int) -> bool:
 
 def _paragraph_opens_with(text: str, num_paragraphs: int, nth_paragraph: int, first_word: str) -> bool:
     paragraphs = text.split("\n\n")
-    if sum(bool(part.strip()) for part in paragraphs) != num_paragraphs or not 0 < nth_paragraph <= num_paragraphs:
+    if (
+        sum(bool(part.strip()) for part in paragraphs) != num_paragraphs
+        or not 0 < nth_paragraph <= num_paragraphs
+    ):
         return False
     opening = "".join(paragraphs[nth_paragraph - 1].split()[:1]).lstrip("'").lstrip('"')
     return re.split("[.,?!'\"]", opening)[0].lower() == first_word.lower()

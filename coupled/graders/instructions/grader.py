@@ -32,7 +32,9 @@ def verdicts(question: Question, text: str) -> tuple[list[bool], list[bool]]:
     """
     lines = text.split("\n")
     forms = [text, *("\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1]))]
-    forms = [form for form in dict.fromkeys(forms + [form.replace("*", "") for form in forms]) if form.strip()]
+    forms = [
+        form for form in dict.fromkeys(forms + [form.replace("*", "") for form in forms]) if form.strip()
+    ]
     checks = _checks(question)
     strict = [bool(text.strip()) and check(text) for check in checks]
     return strict, [held or any(map(check, forms[1:])) for held, check in zip(strict, checks, strict=True)]
@@ -57,7 +59,9 @@ def _checks(question: Question) -> list[Callable[[str], bool]]:
             raise ValueError(f"{kind!r} is not one of IFEval's 25 instructions.")
         given = given if isinstance(given, dict) else {}
         wanted = list(inspect.signature(CHECKS[kind]).parameters.values())[1:]
-        checks.append(partial(CHECKS[kind], **{p.name: _argument(kind, p, given.get(p.name)) for p in wanted}))
+        checks.append(
+            partial(CHECKS[kind], **{p.name: _argument(kind, p, given.get(p.name)) for p in wanted})
+        )
     return checks
 
 

@@ -9,11 +9,10 @@ from langdetect import DetectorFactory, LangDetectException
 from langdetect.detector_factory import PROFILES_DIRECTORY
 
 _ABBREVIATIONS = frozenset(
-    "mr mrs ms dr prof st jr sr vs inc co corp ltd gen gov sen rep rev lt col sgt mt ft ave "
-    "jan feb aug sept sep oct nov dec u.s u.k u.n u.s.a a.m p.m ph.d d.c l.a n.y".split()
+    ["mr", "mrs", "ms", "dr", "prof", "st", "jr", "sr", "vs", "inc", "co", "corp", "ltd", "gen", "gov", "sen", "rep", "rev", "lt", "col", "sgt", "mt", "ft", "ave", "jan", "feb", "aug", "sept", "sep", "oct", "nov", "dec", "u.s", "u.k", "u.n", "u.s.a", "a.m", "p.m", "ph.d", "d.c", "l.a", "n.y"]
 )
-_TITLES = frozenset("mr mrs ms dr prof st vs gen gov sen rep rev lt col sgt mt".split())
-_OPENERS = frozenset("the it he she they we i this these but however in there if while".split())
+_TITLES = frozenset(["mr", "mrs", "ms", "dr", "prof", "st", "vs", "gen", "gov", "sen", "rep", "rev", "lt", "col", "sgt", "mt"])
+_OPENERS = frozenset(["the", "it", "he", "she", "they", "we", "i", "this", "these", "but", "however", "in", "there", "if", "while"])
 _WORD_PARTS = re.compile(r"""[^\s,;:!?()\[\]{}<>"“”@#$%&*]+""")
 _CLITIC = re.compile(r"(?i)(?<=\w)(?=(?:n't|'s|'m|'d|'ll|'re|'ve)\b)|--|\.\.\.|[‘’]")
 
@@ -69,6 +68,8 @@ def _language(text: str) -> str | None:
 def _factory() -> DetectorFactory:
     """Our own, since the library's shared one is unseeded and loads profiles in the disk's order."""
     factory = DetectorFactory()
-    factory.load_json_profile([path.read_text("utf-8") for path in sorted(Path(PROFILES_DIRECTORY).iterdir())])
+    factory.load_json_profile(
+        [path.read_text("utf-8") for path in sorted(Path(PROFILES_DIRECTORY).iterdir())]
+    )
     factory.set_seed(0)
     return factory
