@@ -98,7 +98,7 @@ def _columns(records: list[Row]) -> list[tuple[str, str, str]]:
     texts = [_response(row) for row in records]
     places = [parting(texts[0], text) for text in texts]
     places[0] = min((place for place in places if place is not None), default=None)
-    columns = []
+    columns: list[tuple[str, str, str]] = []
     for row, text, place in zip(records, texts, places, strict=True):
         facts = (
             [f"answer {row['answer']}"] if row.get("answer") else ["no answer"] * bool(row.get("unparsed"))

@@ -42,9 +42,7 @@ def read_samples(path: Path) -> pd.DataFrame:
     config = results.get("config") or {}
     model = results.get("model_name") or path.absolute().parent.name.replace("__", "/")
     if not results.get("model_name"):
-        note(
-            f"No results file of lm_eval names the model of {path}, so it is called {model!r}, after its folder."
-        )
+        note(f"No results file names the model of {path}, so it is called {model!r}, after its folder.")
     records = read_jsonl(path)
     metrics = _metrics(records, path)
     rows = pd.DataFrame([_row(record, task, metrics) for record in records])

@@ -40,9 +40,7 @@ def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
             )
     for (dataset, _, _), setups in rows.groupby(["dataset", "format", "subject"])["setup"]:
         if setups.nunique() > 1:
-            note(
-                f"The models' logs on {dataset} differ in prompt or generation settings, not only in the model."
-            )
+            note(f"The logs on {dataset} differ in prompt or generation settings, not only in the model.")
     rows["seed"] = rows.groupby([*_SERIES, "question_id"]).cumcount()
     for name in {"question", "target"} & set(rows.columns):
         rows[name] = to_labels(rows[name])
@@ -55,7 +53,7 @@ def _read_log(path: Path, text: bool) -> pd.DataFrame:
         rows = read(path).assign(mode="unknown", sampling="unknown")
     except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
         raise UserError(
-            f"{path} looks like a log of lm_eval or Inspect, but not of a layout that can be read ({error!r}). "
+            f"{path} looks like a log of lm_eval or Inspect, but has an unknown layout ({error!r}). "
             "Write its scores as a table with the columns model, question_id and score."
         ) from None
     if text and "options" not in rows:

@@ -9,7 +9,8 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +24,10 @@ DAMAGED = "damaged"
 _NAME = re.compile(r"(\d{20})-[0-9a-f]{8}-([0-9a-f]{8})\b")
 
 
+class _Damaged(Exception):
+    pass
+
+
 def write_part(folder: Path, table: pa.Table) -> None:
     data = to_parquet(table)
     # A part must sort after those that its writer could see, also on a node whose clock is behind.
@@ -31,22 +36,27 @@ def write_part(folder: Path, table: pa.Table) -> None:
     write_atomic(folder / f"{stamp:020d}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.parquet", data)
 
 
-def read_parts(folder: Path) -> Iterator[pq.ParquetFile]:
-    """Each whole part, oldest first. A damaged one is named and set aside."""
-    for name in _names(folder):
-        path = folder / name
-        try:
-            data = path.read_bytes()
-        except FileNotFoundError:
-            note(f"{path} vanished while the study was read, so its rows are left out.")
-            continue
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}. Mend that and try again.") from error
-        found = _NAME.match(name)
-        if found and int(found[2], 16) == zlib.crc32(data):
-            yield pq.ParquetFile(pa.BufferReader(data))
-        else:
-            set_aside(path)
+def read_parts(folder: Path, read: Callable[[pq.ParquetFile], pa.Table | None]) -> list[pa.Table]:
+    """What `read` takes from each whole part, oldest first. A damaged one is named and set aside."""
+
+    def read_one(path: Path) -> pa.Table | None:
+        data, found = path.read_bytes(), _NAME.match(path.name)
+        if not found or int(found[2], 16) != zlib.crc32(data):
+            raise _Damaged
+        return read(pq.ParquetFile(pa.BufferReader(data)))
+
+    tables = []
+    with ThreadPoolExecutor(min(8, pa.cpu_count())) as pool:
+        for path, future in [(folder / n, pool.submit(read_one, folder / n)) for n in _names(folder)]:
+            try:
+                tables.append(future.result())
+            except _Damaged:
+                set_aside(path)
+            except FileNotFoundError:
+                note(f"{path} vanished while the study was read, so its rows are left out.")
+            except OSError as error:
+                raise UserError(f"Cannot read {path}: {error.strerror}. Mend that and try again.") from error
+    return [table for table in tables if table is not None]
 
 
 def set_aside(path: Path) -> None:

@@ -12,10 +12,31 @@ REQUIRED = ("model", "question_id", "score")
 SETTING = ("dataset", "mode", "format", "sampling")  # never pooled unasked
 DEFAULTS = {"dataset": "default", "mode": "unknown", "format": "default", "sampling": "unknown"}
 DEFAULTS |= {"subject": "", "group": ""}
-LABELS = ("model", "base", "question_id", *DEFAULTS, "answer", "finish_reason")
-LABELS += ("quantization", "dtype", "tokenizer", "run", "grader")
-NUMBERS = ("score", "seed", "unparsed", "tokens", "seconds", "logprob", "place", "parameters", "dataset_size")
-NUMBERS += ("judged_length",)
+VERSIONS = ("weights", "quantization", "dtype", "format_digest")  # what may change under one name
+LABELS = (
+    "model",
+    "base",
+    "question_id",
+    *DEFAULTS,
+    *VERSIONS,
+    "answer",
+    "finish_reason",
+    "tokenizer",
+    "run",
+    "grader",
+)
+NUMBERS = (
+    "score",
+    "seed",
+    "unparsed",
+    "tokens",
+    "seconds",
+    "logprob",
+    "place",
+    "parameters",
+    "dataset_size",
+    "judged_length",
+)
 CROSS = ("logprob_under.", "agree_under.", "parted_from.", "seconds_under.")
 TEXT = ("passage", "question", "options", "target", "response", "probabilities")
 
@@ -110,8 +131,9 @@ def drop_unused(rows: pd.DataFrame) -> pd.DataFrame:
     for name, column in rows.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             used = np.zeros(len(column.cat.categories) + 1, bool)
-            used[column.array.codes] = True
+            used[column.array.codes[::97]] = True  # a glance usually finds them all
             if not used[:-1].all():
+                used[column.array.codes] = True
                 rows[name] = column.cat.set_categories(column.cat.categories[used[:-1]])
     return rows
 
@@ -158,6 +180,7 @@ def _check(rows: pd.DataFrame) -> None:
     if (keys[1:] == keys[:-1]).any():
         row = seeded[seeded.duplicated(identity)].iloc[0]
         raise UserError(
-            f"{row['model']} has several rows for question {row['question_id']} and seed {label(row['seed'])}. "
-            "Give each sample once, or tell them apart by a column `dataset`, `mode`, `format` or `sampling`."
+            f"{row['model']} has several rows for question {row['question_id']} and seed "
+            f"{label(row['seed'])}. Give each sample once, or tell them apart by a column `dataset`, `mode`, "
+            "`format` or `sampling`."
         )

@@ -53,20 +53,19 @@ def join(paths: Sequence[Path], runs: Sequence[Run], source: str, text: bool) ->
         elif name in ("options", "probabilities"):
             rows[name] = column.map(lambda cell: tuple(cell.tolist()), na_action="ignore")
     own = np.repeat(np.arange(len(runs)), [pq.read_metadata(path).num_rows for path in paths])
-    rows["format_digest"] = pd.factorize(pd.Series([run.format_digest for run in runs]))[0][own]
     stale = _differs_from_newest(rows, ["dataset"], "grader")
     stale |= _differs_from_newest(rows, ["dataset", "question_id"], "basis")
     prompt = ["dataset", "format", "format_digest", "mode", "question_id"]
     stale |= _differs_from_newest(rows, prompt, "prompt_hash")
     if stale.any():
         note(
-            f"{stale.sum()} samples of {source} ({listing(sorted(rows['model'][stale].unique()))}) have an older "
-            "grader, target or prompt than its newest runs, and are left out. Run their sweep again."
+            f"{stale.sum()} samples of {source} ({listing(sorted(rows['model'][stale].unique()))}) have an "
+            "older grader, target or prompt than its newest runs, and are left out. Run their sweep again."
         )
     _forget_absent_scorers(rows, runs)
     rank = np.argsort(sorted(range(len(runs)), key=lambda index: run_order(runs[index])))
     order = np.argsort(rank[own], kind="stable")
-    rows = rows.drop(columns=["format_digest", *(name for name in rows if _is_key(name))])
+    rows = rows.drop(columns=[name for name in rows if _is_key(name)])
     return rows.take(order[~stale[order]])
 
 

@@ -15,7 +15,7 @@ from coupled.results.schema import Run
 from coupled.results.store import MARKER, Store
 from coupled.results.study import read_study
 from coupled.results.table_file import read_table_file
-from coupled.results.versions import check_versions
+from coupled.results.versions import Config, check_versions, table_configs
 from coupled.results.where import NoMatch, Where, listing, select_rows, select_runs, to_where
 
 Source = str | os.PathLike[str]
@@ -33,7 +33,7 @@ def load(
     """
     names = [os.fspath(s) for s in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     frames: list[pd.DataFrame] = []
-    runs: list[Run] = []
+    configs: list[Config] = []
     misses = []
     for name, log_files in _group_logs(names).items():
         try:
@@ -42,12 +42,12 @@ def load(
             misses.append(str(miss))
         else:
             frames.append(rows)
-            runs += own
+            configs += own
     if not frames:
         raise UserError("\n".join(misses) or "Give at least one source of results.")
     for message in misses:
         note(message)
-    check_versions(runs)
+    check_versions(configs)
     return drop_unused(frames[0] if len(frames) == 1 else _merge(frames))
 
 
@@ -56,12 +56,14 @@ def _group_logs(names: Sequence[str]) -> dict[str, list[Path]]:
     found = {name: [] if "://" in name or _is_study(name) else logs.find_logs(_path(name)) for name in names}
     log_files = list(dict.fromkeys(path for paths in found.values() for path in paths))
     others: dict[str, list[Path]] = {name: [] for name, paths in found.items() if not paths}
-    return others | {listing(filter(found.get, found)): log_files} if log_files else others
+    return others | {listing(name for name in found if found[name]): log_files} if log_files else others
 
 
-def _read(name: str, log_files: list[Path], where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]]:
+def _read(name: str, log_files: list[Path], where: Where, text: bool) -> tuple[pd.DataFrame, list[Config]]:
     if log_files:
-        return logs.number_repeats(select_rows(logs.read_logs(log_files, text), where, name)), []
+        seeds = {key: values for key, values in where.items() if key == "seed"}  # known only once numbered
+        rows = select_rows(logs.read_logs(log_files, text), {k: where[k] for k in where if k != "seed"}, name)
+        return select_rows(logs.number_repeats(rows), seeds, name), []
     if name.startswith(pull.SCHEME):
         rows, runs, rest = pull.pull(name, where, text)
     elif _is_study(name):
@@ -71,10 +73,11 @@ def _read(name: str, log_files: list[Path], where: Where, text: bool) -> tuple[p
     elif datadecide.is_datadecide(name):
         return normalize(datadecide.read_predictions(name, where)), []
     else:
-        rows, runs, rest = read_table_file(_file(name), text), [], where
+        rows = select_rows(read_table_file(_file(name), text), where, name)
+        return rows, table_configs(rows)
     rows = select_rows(rows, rest, name)
-    with_rows = set(rows["run"].unique()) if runs else set()
-    return rows, [run for run in runs if run.key in with_rows]
+    with_rows = set(rows["run"].unique())
+    return rows, [run.config() for run in runs if run.key in with_rows]
 
 
 def _read_folder(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run], Where]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from coupled.digest import digest
 from coupled.errors import UserError
@@ -52,12 +53,12 @@ class Store:
     def resolve_once(self, name: str, make: Callable[[], T]) -> T:
         """The JSON value recorded under a name, made if there is none. The first writer wins."""
         while (value := self.resolved(name)) is None:
-            value = make()
-            if value is None:
-                return value
+            made = make()
+            if made is None:
+                return made
             path = self._ready("resolved") / f"{digest(name)}.json"
             draft = path.with_name(f".{secrets.token_hex(8)}")
-            write_atomic(draft, json.dumps({"name": name, "value": value, "check": digest(value)}))
+            write_atomic(draft, json.dumps({"name": name, "value": made, "check": digest(made)}))
             try:
                 os.link(draft, path)  # unlike a rename, this fails if another writer came first
             except OSError:
@@ -193,13 +194,15 @@ class Store:
         self, kind: str, columns: Sequence[str], among: tuple[str, Collection[Any]] | None = None
     ) -> pa.Table:
         """Raw rows, oldest first and with repeats. `among` is a column and the values to keep."""
-        parts = read_parts(self.folder / kind)
-        if among is None:
-            return join_tables(kind, (read_columns(part, columns) for part in parts), columns)
-        name, values = among[0], pa.array(list(among[1]), SCHEMAS[kind].field(among[0]).type)
-        masks = ((part, pc.is_in(read_columns(part, [name])[name], values)) for part in parts)
-        kept = (read_columns(part, columns).filter(mask) for part, mask in masks if pc.any(mask).as_py())
-        return join_tables(kind, kept, columns)
+        values = pa.array(list(among[1]), SCHEMAS[kind].field(among[0]).type) if among else None
+
+        def read_part(part: pq.ParquetFile) -> pa.Table | None:
+            if among is None:
+                return read_columns(part, columns)
+            mask = pc.is_in(read_columns(part, [among[0]])[among[0]], values)
+            return read_columns(part, columns).filter(mask) if pc.any(mask).as_py() else None
+
+        return join_tables(kind, read_parts(self.folder / kind, read_part), columns)
 
     def _rows(self, kind: str, among: tuple[str, Collection[Any]] | None = None) -> list[dict[str, Any]]:
         return self.read(kind, SCHEMAS[kind].names, among).to_pylist()
@@ -229,7 +232,7 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{self.folder / MARKER} cannot be read, so the study's format is unknown. If this version "
-                f'of coupled wrote the study, replace the file\'s content with {{"format": {FORMAT_VERSION}}}.'
+                f'of coupled wrote the study, put {{"format": {FORMAT_VERSION}}} in that file.'
             ) from error
 
 

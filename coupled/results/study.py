@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coupled.errors import note
-from coupled.results.rows import CROSS, spread
+from coupled.results.rows import CROSS, VERSIONS, spread
 from coupled.results.schema import Run
 from coupled.results.store import Store
 from coupled.results.where import listing
 
-_RUN_LABELS = ("model", "base", "dataset", "format", "sampling", "mode", "quantization", "dtype", "tokenizer")
+_RUN_LABELS = ("model", "base", "dataset", "format", "sampling", "mode", *VERSIONS, "tokenizer")
 _SAMPLES = ["sample", "run", "question_id", "prompt_hash", "finish_reason", "tokens", "seconds", "logprob"]
 _QUESTIONS = ["dataset", "question_id", "subject", "group", "place", "basis", "retired"]
 _QUESTION_TEXT = ["passage", "question", "options", "target"]
@@ -116,7 +116,8 @@ def _current_samples(
     if (stale := newest[~fresh[newest]]).size:
         models = listing(sorted({runs[index].model for index in np.unique(run[stale])}))
         note(
-            f"{len(stale)} samples of {models} answer an older prompt, and are left out. Run their sweep again."
+            f"{len(stale)} samples of {models} answer an older prompt, and are left out. "
+            "Run their sweep again."
         )
     newest = newest[fresh[newest]]
     return row[newest], run[newest], question[newest]

@@ -1,10 +1,15 @@
 """Refuses to mix runs that share a name but differ in what decided their text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
 
 from coupled.errors import UserError
-from coupled.results.schema import Run
+from coupled.results.rows import VERSIONS
+
+Config = Mapping[str, Any]
 
 # A run setting, its name in words, and the settings within which it must not vary.
 _FIXED = (
@@ -17,21 +22,37 @@ _FIXED = (
 )
 
 
-def check_versions(runs: Sequence[Run]) -> None:
-    """`runs` come oldest first."""
-    configs = [run.config() for run in runs]
+def table_configs(rows: pd.DataFrame) -> list[Config]:
+    """What a table says of its runs' settings."""
+    present = [name for name in VERSIONS if name in rows]
+    if not present:
+        return []
+    distinct = rows[["model", "dataset", "format", *present]].drop_duplicates()
+    return [row.dropna().to_dict() for _, row in distinct.iterrows()]
+
+
+def check_versions(configs: Sequence[Config]) -> None:
+    """`configs` are as `Run.config` gives them, oldest first. A table may lack some settings."""
     for setting, words, within in _FIXED:
-        groups: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+        groups: defaultdict[tuple[str, ...], dict[str, Config]] = defaultdict(dict)
         for config in configs:
-            origin = f" ({config['path']} at {config['revision']})" if config["revision"] else ""
-            value = str(config[setting])
-            groups[tuple(config[name] for name in within)][value] = origin if setting == "weights" else ""
-        for group, values in groups.items():
-            if len(values) > 1:
-                others = {v for own in groups.values() if len(own) == 1 for v in own} - set(values)
-                choices = [f"  --where {setting}={','.join([v, *sorted(others)])}{values[v]}" for v in values]
+            if config.get(setting):
+                groups[tuple(config[name] for name in within)][str(config[setting])] = config
+        for group, own in groups.items():
+            if len(own) > 1:
+                # The filter applies to every run, so it must let the other models' values through.
+                others = sorted({value for values in groups.values() for value in values} - set(own))
+                choices = [
+                    f"  --where {setting}={','.join([value, *others])}{_origin(config, setting)}"
+                    for value, config in own.items()
+                ]
                 name = ", ".join(f"{key} {value}" for key, value in zip(within, group, strict=True))
                 raise UserError(
-                    f"The runs of {name} were made with {len(values)} different {words}, which must not be "
+                    f"The runs of {name} were made with {len(own)} different {words}, which must not be "
                     "mixed. Choose with one of these filters, the newest last:\n" + "\n".join(choices)
                 )
+
+
+def _origin(config: Config, setting: str) -> str:
+    place = " at ".join(filter(None, [config.get("path"), config.get("revision")]))
+    return f"  # {place}" if place and setting == "weights" else ""

@@ -32,7 +32,7 @@ class Worker:
     def __init__(self, out: TextIO) -> None:
         import wandb
 
-        self.wandb = wandb
+        self.wandb: Any = wandb
         self.out, self.out_lock, self.init_lock = out, threading.Lock(), threading.Lock()
         self.api: Any = None
         self.key: str | None = None
