@@ -129,6 +129,8 @@ def _log_to_wandb(args: argparse.Namespace, sections: list[Section], page: Path)
     from coupled.report.style import render
     from coupled.results.publish import log_report
 
-    frames = {name: numbers(table) for name, table in named(sections, Table).items()}
-    images = {name: render(block.figure, "png") for name, block in named(sections, Figure).items()}
+    frames = {f"table-{name}": numbers(table) for name, table in named(sections, Table).items()}
+    images = {
+        f"figure-{name}": render(block.figure, "png") for name, block in named(sections, Figure).items()
+    }
     print_text(log_report(args.sources, frames, images, page))

@@ -44,8 +44,8 @@ def _paired_headline(view: View) -> str:
     if clear.empty:
         scores = units.scores(main.ranks["score"].min(), top["score"])
         same = main.ranks["score"].min() == top["score"]
-        spread = score if same else scores
-        return f"No difference between the {len(main.ranks)} models is clear. They {'each ' * same}score {spread}."
+        spread = f"{score} each" if same else scores
+        return f"No difference between the {len(main.ranks)} models is clear. They score {spread}."
     winners, losers = _ahead(clear), _behind(clear)
     rivals = [model for model in main.models[1:] if model not in set(losers[winners == top["model"]])]
     if rivals:
@@ -69,7 +69,7 @@ def pair_sentences(view: View) -> list[str]:
     for row in pairs.head(SENTENCES).itertuples():
         sentence = difference(row, view.units)
         if cross := crossed.get((row.a, row.b)):
-            sentence += _cross_sentence(cross, row, view.units)
+            sentence += f" With cross-scoring, {difference(cross, view.units)}"
         sentences.append(sentence)
     if len(pairs) > SENTENCES:
         sentences.append("The report's section Differences has the other pairs.")
@@ -193,14 +193,6 @@ def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
         f"{listed(who)} {one if len(who) == 1 else many} {what}" for who, one, many, what in kinds if len(who)
     ]
     return f"Against {baseline}: {'; '.join(parts)}."
-
-
-def _cross_sentence(cross: Any, paired: Any, units: Units) -> str:
-    sign = 1 if paired.diff >= 0 else -1
-    low, high = sorted((sign * cross.ci_low, sign * cross.ci_high))
-    sure = "a clear difference" if cross.clear else "no clear difference"
-    lead = units.gap(sign * cross.diff, brief=True)
-    return f" Cross-scoring puts that lead at {lead} ({units.gaps(low, high, brief=True)}): {sure}."
 
 
 def _sides(row: Any) -> tuple[str, str, float, float]:
