@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coupled.errors import UserError, collect_notes, note
-from coupled.files.tables import read_table
+from coupled.files.tables import find_column, read_table
 from coupled.results.battle_tables import SIDES, WINNER, side_columns, to_battles
 from coupled.results.where import Where, select_rows
 
@@ -34,6 +34,10 @@ def read_battles(source: str, verdict: str | None = None, where: Where | None = 
                 raise
             return None  # the reader of results names the fault, if it is one there
     if not (sides := side_columns(frame)):
+        if find_column(frame, "winner") and not find_column(frame, "model"):
+            raise UserError(
+                f"{source} has winners, but not both models. Name their columns model_a and model_b."
+            )
         return None
     for text in notes:
         note(text)

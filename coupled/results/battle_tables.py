@@ -5,6 +5,7 @@ first; `share` is NaN where the verdict does not count. Where a pair met in both
 of `weight` 0.5, `swapped` holds the other order's outcome, and neither counts without the other.
 """
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -89,11 +90,14 @@ def _from_table(frame: pd.DataFrame, sides: tuple[str, str], verdict: str | None
     battles = pd.DataFrame(
         {"first": _filled(frame, sides[0], name), "second": _filled(frame, sides[1], name)}
     )
+    names = _spellings(battles.stack())
+    battles = battles.apply(lambda side: side.map(names))
     for setting in SETTING:
         column = find_column(frame, setting)
         battles[setting] = _text(frame[column]) if column else (samples.DEFAULTS | {"dataset": name})[setting]
     if question := find_column(frame, *_QUESTION):
-        battles["question_id"] = _filled(frame, question, name)
+        ids = _filled(frame, question, name)
+        battles["question_id"] = ids.map(_spellings(ids))
     else:
         note(f"{name} has no question_id or prompt column, so its battles count as independent.")
         battles["question_id"] = f"{name}#" + frame.index.astype(str)
@@ -147,7 +151,8 @@ def _outcomes(frame: pd.DataFrame, column: str, battles: pd.DataFrame, name: str
     cells, words = _text(frame[column]), _words(frame[column])
     neither = words.map(_NEITHER).astype(object)
     by_place = words.map(_PLACES).astype(object).fillna(neither)
-    by_name = neither.mask(cells == battles["first"], "win").mask(cells == battles["second"], "loss")
+    winner, first, second = (_folded(names) for names in (cells, battles["first"], battles["second"]))
+    by_name = neither.mask(winner == first, "win").mask(winner == second, "loss")
     readings = [reading for reading in (by_place, by_name) if reading.notna().all()]
     if len(readings) == 2 and (by_place != by_name).any():
         row = int(np.argmax(by_place != by_name))
@@ -182,6 +187,16 @@ def _filled(frame: pd.DataFrame, column: str, name: str) -> pd.Series:
 
 def _text(cells: pd.Series) -> pd.Series:
     return cells.astype(object).where(cells.notna(), "").map(str).astype(str).str.strip()
+
+
+def _folded(cells: pd.Series) -> pd.Series:
+    return cells.map({cell: unicodedata.normalize("NFKC", cell) for cell in cells.unique()})
+
+
+def _spellings(cells: pd.Series) -> dict[str, str]:
+    """One label for those that only look alike, as with a no-break space: the commonest, as typed."""
+    typed = cells.value_counts().index.to_series()
+    return typed.groupby(_folded(typed)).transform("first").to_dict()
 
 
 def _words(cells: pd.Series) -> pd.Series:

@@ -66,12 +66,19 @@ def test_parquet_and_one_column_for_each_winner(tmp_path):
         ("model_a,model_b,winner\nx,,tie\n", "'model_b' is empty"),
         ("model_a,model_b,n,human,gpt\nx,y,1,tie,model_a\n", "--verdict: human, gpt"),
         ("model_a,model_b,winner\n", "no battles"),
+        ("model_a,winner\nx,tie\n", "not both models"),
         ("model_a,model_b,winner\nx,y,tie,4\n", "4 cells"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, text, words):
     with pytest.raises(UserError, match=words):
         read(text)
+
+
+def test_names_that_only_look_alike_are_one_model(read):
+    battles = read("left,right,winner\nµ 1,b,µ\xa01\nµ\xa01,b,b\nb,µ 1,tie\n")
+    assert set(battles["first"]) == {"µ 1", "b"}
+    assert battles["share"].tolist() == [1, 0, 0.5]
 
 
 def test_other_tables_are_left_to_their_reader(read):

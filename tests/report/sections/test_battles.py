@@ -22,7 +22,8 @@ def test_a_judged_study_shows_both_modes_and_the_judges_reasons(tmp_path, open_p
     assert "Missing verdicts: 1 with no verdict." in text
     assert page.locator("th", has_text="independent rank").count() == 1
     for words in ("verdict missing", "mid wins"):
-        entry = page.locator("details", has_text=words).first
+        page.select_option("select[name=result]", words)
+        entry = page.locator(".entry").first
         entry.locator("summary").click()
         entry.get_by_text("as A and").first.wait_for()
         assert HOSTILE in entry.inner_text()
