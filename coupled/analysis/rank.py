@@ -4,6 +4,7 @@ import argparse
 
 from coupled.analysis import battles, options, tables
 from coupled.analysis.terminal import print_json, print_text
+from coupled.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,18 +18,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.findings.battles import split_judged
-    from coupled.findings.rank import rank, rank_scores
+    from coupled.findings.rank import judged_and_scored, rank, rank_scores
 
     rows = battles.read_battle_files(args)
-    rows = options.scored_rows(args, options.load_rows(args) if rows is None else rows)
+    if rows is None:
+        rows = options.scored_rows(args, options.load_rows(args))
+    elif args.pass_at is not None:
+        raise UserError("--pass-at does not apply to battles. Leave it out.")
     if args.json:
         print_json(rank(rows, args.by, args.level, args.cluster, args.verdict))
         return 0
 
-    judged, scored = split_judged(rows)
-    if judged is None or scored is not None:
-        table = rank_scores(rows if scored is None else scored, args.by, args.level, args.cluster)
+    judged, scored = judged_and_scored(rows, args.by, args.cluster)
+    if scored is not None:
+        table = rank_scores(scored, args.by, args.level, args.cluster)
         if args.pass_at:
             print_text(f"Scores are pass@{args.pass_at}.")
         for title, block in tables.blocks(table):

@@ -11,15 +11,16 @@ if TYPE_CHECKING:
 _SHARES = ("unparsed", "truncated", "no_option", "timed_out")
 
 
+def setting_columns(table: "pd.DataFrame") -> list[str]:
+    """The dataset and the mode, and the format and the sampling if a dataset has several."""
+    counts = table.groupby(["dataset", "mode"])[["format", "sampling"]].nunique().max()
+    return ["dataset", "mode", *counts.index[counts > 1]]
+
+
 def blocks(table: "pd.DataFrame") -> Iterator[tuple[str, "pd.DataFrame"]]:
-    """Each setting's rows, under a title that names the format and the sampling if a dataset has several."""
-    if table.empty:
-        return
-    keys = ["dataset", "mode", "format", "sampling"]
-    varied = table.groupby(["dataset", "mode"], dropna=False)[keys[2:]].nunique().max() > 1
-    for setting, block in table.groupby(keys, sort=False, dropna=False):
-        named = dict(zip(keys, setting, strict=True))
-        yield ", ".join(str(named[key]) for key in keys if key not in varied or varied[key]), block
+    """Each setting's title and rows."""
+    for setting, block in table.groupby(setting_columns(table), sort=False):
+        yield ", ".join(map(str, setting)), block
 
 
 def split_columns(table: "pd.DataFrame", first: str) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from coupled.errors import note
 from coupled.findings.cross import Withheld, closeness, cross_scored, was_cross_scored
-from coupled.findings.faults import gap_warning, points_at_stake
+from coupled.findings.faults import Losses
 from coupled.findings.grid import By, Grid, Pair, by_columns, grids
 from coupled.findings.pairs import check_baseline, cluster_labels, pairs
 from coupled.results.rows import SETTING, normalize
@@ -57,8 +57,8 @@ def compare(
 
 def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> Iterator[dict[str, Any]]:
     clusters = cluster_labels(grid, cluster)
-    stakes = {model: points_at_stake(grid, model) for model in grid.models}
-    binary = {model: not np.any((x != 0) & (x != 1) & ~np.isnan(x)) for model, x in grid.scores.items()}
+    losses = Losses(grid)
+    binary = {model: _right_or_wrong(scores) for model, scores in grid.scores.items()}
     for pair in pairs(grid, baseline):
         shared = pair.summary_a.count > 0
         common = {
@@ -71,14 +71,14 @@ def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> I
             "score_a": pair.summary_a.mean[shared].mean(),
             "score_b": pair.summary_b.mean[shared].mean(),
         }
-        if pair.seeded and binary[pair.a] and binary[pair.b]:
+        if binary[pair.a] and binary[pair.b] and (pair.seeded or _right_or_wrong(np.abs(pair.difference))):
             common["flips_up"] = np.count_nonzero(pair.difference > 0) / pair.samples
             common["flips_down"] = np.count_nonzero(pair.difference < 0) / pair.samples
 
         paired = _estimate(grid, pair, pair.difference, clusters, level)
         if paired["clusters"] < 2:
             note(f"On {grid}, a comparison that rests on one question or cluster has no interval.")
-        common["warning"] = gap_warning(grid, pair, paired["diff"], paired["p"] < 1 - level, stakes)
+        common["warning"] = losses.warning(pair, paired["diff"], significant=paired["p"] < 1 - level)
         if common["warning"]:
             note(common["warning"])
         yield {**common, "estimator": "paired", **paired}
@@ -91,6 +91,10 @@ def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> I
                 continue
             estimate = _estimate(grid, pair, scored.difference, clusters, level)
             yield {**common, "estimator": "cross", **estimate, **closeness(grid, pair, scored)}
+
+
+def _right_or_wrong(scores: np.ndarray) -> bool:
+    return bool(np.all((scores == 0) | (scores == 1) | np.isnan(scores)))
 
 
 def _estimate(

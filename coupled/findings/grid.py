@@ -15,6 +15,8 @@ from coupled.stats.seeds import PerQuestion, per_question
 
 By = str | Sequence[str] | None
 
+_OF_A_RESULT = {"model", "a", "b", "score", "diff", "se", "p", "samples", "tokens", "unparsed", "truncated"}
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -41,12 +43,14 @@ class Pair:
 class Grid:
     """One setting's rows. A cell is one question and seed; cells are sorted by question, then seed."""
 
-    def __init__(self, rows: pd.DataFrame, index: np.ndarray, setting: dict[str, Any], bounds: Bounds):
-        self.setting, self.bounds, self._rows = setting, bounds, rows
+    def __init__(
+        self, rows: pd.DataFrame, index: np.ndarray, setting: dict[str, Any], bounds: Bounds, name: str
+    ) -> None:
+        self.setting, self.bounds, self._rows, self._name = setting, bounds, rows, name
         self.split = len(setting) > len(SETTING)  # this is only part of a setting, such as one subject
         model, names = _number(rows["model"], index)
         question, self.question_ids = _number(rows["question_id"], index)
-        seed, unseeded = _seed_numbers(self._take("seed", index), model, question)
+        seed, unseeded = _seed_numbers(rows.get("seed"), index, model, question)
         self._unseeded = set(names[np.unique(model[unseeded])])
 
         width = int(seed.max()) + 1
@@ -56,9 +60,8 @@ class Grid:
         positions = np.full((len(names), len(keys)), -1)
         positions[model, cell] = index
         self._row = dict(zip(names, positions, strict=True))  # [cells] for each model: its row, or -1
-        self.models: list[str] = sorted(
-            names, key=lambda name: self._row[name].max()
-        )  # as the rows have them
+        first = {name: row.min(where=row >= 0, initial=len(rows)) for name, row in self._row.items()}
+        self.models: list[str] = sorted(names, key=first.__getitem__)
         self._first_row = np.empty(len(self.question_ids), dtype=np.int64)
         self._first_row[question] = index
 
@@ -66,15 +69,20 @@ class Grid:
         self.summaries = {name: per_question(self.scores[name], self.starts) for name in self.models}
 
     def __str__(self) -> str:
-        return f"{self.setting['dataset']} ({self.setting['mode']})"
+        return f"part of {self._name}" if self.split else self._name
 
     def has(self, column: str) -> bool:
         return column in self._rows
 
-    def column(self, column: str, model: str) -> pd.Series:
-        """A column's entries for the model's graded samples."""
-        rows = self._row[model][~np.isnan(self.scores[model])]
-        return pd.Series(self._rows[column].array[rows], copy=False)
+    def codes(self, column: str, model: str) -> tuple[np.ndarray, pd.Index]:
+        """A column of labels as places [cells] among its categories; -1 where there is none."""
+        rows = self._row[model]
+        if column not in self._rows:
+            return np.full(len(rows), -1), pd.Index([])
+        labels = self._rows[column].array
+        codes = labels.codes[rows]
+        codes[rows < 0] = -1
+        return codes, labels.categories
 
     def values(self, column: str, model: str) -> np.ndarray:
         """A column of numbers [cells], NaN where the model has no sample or the rows no such column."""
@@ -84,9 +92,14 @@ class Grid:
 
     def labels(self, column: str, model: str) -> list[str]:
         """The distinct, known values of a column that describes a model."""
-        if column not in self._rows:
-            return []
-        return sorted(str(value) for value in self.column(column, model).dropna().unique() if value != "")
+        codes, labels = self.codes(column, model)
+        used = np.zeros(len(labels) + 1, dtype=bool)
+        used[codes if codes.min() < codes.max() else codes[0]] = True
+        return [label for label in labels[used[:-1]] if label]
+
+    def dataset_size(self) -> float:
+        """The questions that the dataset holds before any limit, or NaN if the source does not say."""
+        return float(np.fmax.reduce(self._take("dataset_size", self._first_row)))
 
     def means(self) -> np.ndarray:
         """Mean scores [questions, models], NaN where a model has no graded sample."""
@@ -146,25 +159,37 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
             group, found = _compress(group * size + codes, count * size)
             count = len(found)
     order = np.argsort(group.astype(np.min_scalar_type(count)), kind="stable")
-    parts = np.split(order, np.cumsum(np.bincount(group))[:-1])
+    parts = [part for part in np.split(order, np.cumsum(np.bincount(group))[:-1]) if graded[part].any()]
+    settings = rows[keys].iloc[[part[0] for part in parts]]
     bounds = _bounds(rows["dataset"], score)
-    for index in parts:
-        if graded[index].any():
-            setting = {key: rows[key].iloc[index[0]] for key in keys}
-            yield Grid(rows, index, setting, bounds.get(setting["dataset"], (0.0, 1.0)))
+    for index, setting, name in zip(parts, settings.to_dict("records"), _names(settings), strict=True):
+        yield Grid(rows, index, setting, bounds.get(setting["dataset"], (0.0, 1.0)), name)
 
 
 def by_columns(rows: pd.DataFrame, by: By) -> list[str]:
     """The columns to split by, beyond those that always split."""
     names = [by] if isinstance(by, str) else list(by or ())
     for name in names:
-        if name in ("model", "score"):
+        if name in _OF_A_RESULT:
             raise UserError(f"Results cannot be split by {name!r}. Choose a column such as 'subject'.")
         if name not in rows:
             raise UserError(f"There is no column {name!r} to split by. The rows have: {', '.join(rows)}.")
         if name not in SETTING and (rows[name].isna() | (rows[name] == "")).all():
             note(f"No row has a {name}, so the results are not split by it.")
     return [name for name in dict.fromkeys(names) if name not in SETTING]
+
+
+def _names(settings: pd.DataFrame) -> list[str]:
+    """What notes call each setting: its dataset, and whatever else it takes to tell it from the others."""
+    datasets = settings.groupby("dataset")
+    varied = {key: datasets[key].transform("nunique").to_numpy() > 1 for key in SETTING[1:]}
+    details = [
+        ", ".join(setting[key] for key in varied if varied[key][place])
+        for place, setting in enumerate(settings.to_dict("records"))
+    ]
+    return [
+        f"{name} ({text})" if text else name for name, text in zip(settings["dataset"], details, strict=True)
+    ]
 
 
 def _bounds(dataset: pd.Series, score: np.ndarray) -> dict[str, Bounds]:
@@ -204,10 +229,14 @@ def _compress(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _seed_numbers(
-    seeds: np.ndarray, model: np.ndarray, question: np.ndarray
+    column: pd.Series | None, index: np.ndarray, model: np.ndarray, question: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Number the seeds in order. Samples with no seed are counted off after them, and marked."""
-    numbers, found = pd.factorize(seeds, sort=True)
+    seeds = np.full(len(index), np.nan) if column is None else column.to_numpy()[index]
+    if seeds.dtype.kind == "i" and seeds.min() >= 0:
+        numbers, found = _compress(seeds, int(seeds.max()) + 1)
+    else:
+        numbers, found = pd.factorize(seeds, sort=True)
     unseeded = numbers < 0
     if unseeded.any():
         owner = pd.Series(question[unseeded] * (int(model.max()) + 1) + model[unseeded])

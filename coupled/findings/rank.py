@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coupled.errors import note
+from coupled.errors import UserError, note
 from coupled.findings.battles import rank_battles, split_judged
 from coupled.findings.grid import By, Grid, grids
 from coupled.findings.pairs import cluster_labels
@@ -24,17 +24,30 @@ def rank(
     With probability `level`, every model's true rank lies between its `rank_low` and its `rank_high`.
     `rows`, `by` and `cluster` are as in `compare`. Scores are over the questions that all models have.
 
-    `rows` may also be battles, or a judged study. Those are ranked by `rating`, and `verdict` names the
-    column or the judge to follow where there are several.
+    `rows` may also be battles, or a judged study. Those are ordered by average win rate if every pair met,
+    and otherwise by `rating`. `verdict` names the column to follow in a table of battles that has several.
     """
     check_level(level)
-    judged, scored = split_judged(rows)
+    judged, scored = judged_and_scored(rows, by, cluster)
     tables = []
-    if judged is None or scored is not None:
-        tables.append(rank_scores(rows if scored is None else scored, by, level, cluster))
+    if scored is not None:
+        tables.append(rank_scores(scored, by, level, cluster))
     if judged is not None:
         tables.append(rank_battles(judged, verdict=verdict, level=level))
     return pd.concat(tables, ignore_index=True)
+
+
+def judged_and_scored(
+    rows: pd.DataFrame, by: By, cluster: bool
+) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+    """The rows to rank by battles and those to rank by score. At least one is not None."""
+    judged, scored = split_judged(rows) if isinstance(rows, pd.DataFrame) else (None, normalize(rows))
+    if judged is not None and (by or cluster):
+        text = "--by and --cluster do not apply to battles. To rank some of them alone, use --where."
+        if scored is None:
+            raise UserError(text)
+        note(text)
+    return judged, scored
 
 
 def rank_scores(

@@ -1,19 +1,20 @@
 """An interval and a p-value for the mean of bounded per-question values.
 
-A t interval fails where coupling works best: with few questions that differ, the sample shows too
+A plain t interval fails where coupling works best: with few questions that differ, the sample shows too
 little spread, and none at all when nothing differs. So two made-up questions join the real ones, one
-at the lowest value seen and one at the highest, and the normal interval is taken of them all. For
+at the lowest value seen and one at the highest, and the t interval is taken of them all. For
 right-or-wrong scores this is the "add a success and a failure" interval of a proportion.
 
 While few questions differ from the rest, the values seen say little about how large a difference can
-be, so the made-up questions stand further out: at the ends of the scale when none differs.
+be, so the made-up questions stand further out and count for more in the spread. When none differs they
+stand at the ends of the scale and count double, which gives about the width of Wilson's interval.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from coupled.errors import UserError
 
@@ -31,7 +32,7 @@ class Interval(NamedTuple):
     low: float
     high: float
     p: float  # two-sided, against a mean of 0; below 1 - level just when the interval leaves out 0
-    z: float  # the signed statistic behind `p`
+    z: float  # the signed statistic behind `p`, on `units` - 1 degrees of freedom
     units: int  # questions, or clusters of them
 
 
@@ -57,14 +58,15 @@ def mean_interval(
     weights = sizes / sizes.mean()
     se = np.sqrt(np.sum((weights * (units - mean)) ** 2) / (n * (n - 1)))
 
-    ends = _made_up(units, bounds)
+    ends, doubt = _made_up(units, bounds)
     centre = (n * mean + ends.sum()) / (n + 2)
-    spread = np.sqrt(np.sum((weights * (units - centre)) ** 2) + np.sum((ends - centre) ** 2)) / (n + 2)
-    reach = ndtri((1 + level) / 2) * spread
+    squares = np.sum((weights * (units - centre)) ** 2) + (1 + doubt) * np.sum((ends - centre) ** 2)
+    spread = np.sqrt(squares) / (n + 2)
+    reach = stdtrit(n - 1, (1 + level) / 2) * spread
     low = min(max(centre - reach, bounds[0]), mean)
     high = max(min(centre + reach, bounds[1]), mean)
     z = centre / spread
-    return Interval(mean, float(se), float(low), float(high), float(2 * ndtr(-abs(z))), float(z), n)
+    return Interval(mean, float(se), float(low), float(high), float(2 * stdtr(n - 1, -abs(z))), float(z), n)
 
 
 def cluster_means(values: ArrayLike, clusters: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
@@ -77,10 +79,11 @@ def cluster_means(values: ArrayLike, clusters: ArrayLike | None) -> tuple[np.nda
     return np.bincount(index, values[known]) / sizes, sizes.astype(float)
 
 
-def _made_up(units: np.ndarray, bounds: Bounds) -> np.ndarray:
-    """Where the two made-up questions stand."""
+def _made_up(units: np.ndarray, bounds: Bounds) -> tuple[np.ndarray, float]:
+    """Where the two made-up questions stand, and the doubt about the range seen, from 0 to 1."""
     typical = np.partition(units, len(units) // 2)[len(units) // 2]
     differing = np.count_nonzero(np.abs(units - typical) > ROUNDING * (bounds[1] - bounds[0]))
     seen = np.array([units.min(), units.max()])
     limits = np.array([min(bounds[0], seen[0]), max(bounds[1], seen[1])])
-    return seen + (limits - seen) * max(1 - differing / ENOUGH, 0)
+    doubt = max(1 - differing / ENOUGH, 0)
+    return seen + (limits - seen) * doubt, doubt

@@ -22,7 +22,7 @@ def rank_sets(
     """The best and worst rank [models] from `values` [questions, models]; rank 1 is the highest mean.
 
     Questions with a NaN are left out. Each pair's statistic is the one behind its p-value in
-    `mean_interval`, whose made-up questions keep the sets honest on few questions.
+    `mean_interval`, and the critical values are Student's. Both keep the sets honest on few questions.
     """
     values = np.asarray(values, dtype=float)
     whole = ~np.isnan(values).any(axis=1)
@@ -36,7 +36,7 @@ def rank_sets(
     if np.isnan(z).any() or models == 1:
         return _sets(np.zeros((models, models), dtype=bool))
     residuals = np.array([np.multiply(*cluster_means(column - column.mean(), labels)) for column in columns])
-    return _sets(_stepdown(z - z.T, residuals @ residuals.T, level, df=None))
+    return _sets(_stepdown(z - z.T, residuals @ residuals.T, level, df=residuals.shape[1] - 1))
 
 
 def rank_sets_from_covariance(

@@ -1,0 +1,123 @@
+"""How often the intervals, rank sets, guards, gate and plan are right, in simulations with a known truth.
+
+    python -m benchmarks.coverage [--studies 4000]
+
+Exits 1 if a figure misses its target by more than twice its own simulation error.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from benchmarks.simulated import scores, sequences
+from benchmarks.simulated.scores import Models
+
+SIZES = (20, 100, 1000)
+AT_LEAST, BETWEEN, POWER = (0.93, 1.0), (0.93, 0.97), (0.75, 0.85)
+
+
+class Line(NamedTuple):
+    case: str
+    found: float
+    studies: int
+    target: tuple[float, float] | None
+
+    def misses(self) -> bool:
+        low, high = self.target or (0, 1)
+        nearest = min(max(self.found, low), high)
+        return abs(self.found - nearest) > 2 * (nearest * (1 - nearest) / self.studies) ** 0.5
+
+
+def intervals(studies: int) -> Iterator[Line]:
+    for n in SIZES:
+        for accuracy in (0.02, 0.6):
+            found = scores.score_coverage(accuracy, n, studies)
+            yield Line(f"score of {accuracy:.0%}, {n} questions", found, studies, AT_LEAST)
+        for wins, losses in ((0, 0.01), (0, 0.02), (0, 0.2), (0.1, 0.2)):
+            found = scores.sparse_coverage(wins, losses, n, studies)
+            target = BETWEEN if n * (wins + losses) >= 20 else AT_LEAST
+            yield Line(
+                f"diff, wins {wins:.0%} and loses {losses:.0%} of {n} questions", found, studies, target
+            )
+        found = scores.difference_coverage(Models((0.3, 0)), n, 10, studies)
+        yield Line(f"diff, {n} questions x 10 seeds", found, studies, BETWEEN)
+        for name, models in (("near", Models((0.05, 0), 0.05, 0.98)), ("far", Models((0.3, 0)))):
+            found = scores.saved_coverage(models, n, 5, studies)
+            yield Line(f"saved, {name} models, {n} questions x 5 seeds", found, studies, AT_LEAST)
+    yield Line("diff, 50 passages, clustered", scores.cluster_coverage(50, studies), studies, BETWEEN)
+    yield Line("the same, not clustered", scores.cluster_coverage(50, studies, cluster=False), studies, None)
+
+
+def ranks(studies: int) -> Iterator[Line]:
+    for name, skills in (("equal", (0.0,) * 6), ("unequal", (0.0, 0.0, 0.1, 0.2, 0.5, 1.0))):
+        for n, seeds in ((20, 1), (20, 10), (100, 5), (1000, 1)):
+            found = scores.rank_coverage(Models(skills), n, seeds, studies)
+            yield Line(f"all ranks, six {name} models, {n} questions x {seeds}", found, studies, AT_LEAST)
+
+
+def cross(studies: int) -> Iterator[Line]:
+    for name, distance, top_p in (
+        ("near", 0.05, 1.0),
+        ("far", 0.3, 1.0),
+        ("near", 0.05, 0.8),
+        ("far", 0.3, 0.8),
+    ):
+        world = sequences.make_world(distance, top_p, harm=distance / 3)
+        for seeds in (2, 10):
+            found = sequences.cross_coverage(world, 100, seeds, studies)
+            case = f"cross, {name} models, top-p {top_p:g}, 100 questions x {seeds}"
+            yield Line(f"{case}: interval", found["se"], studies, BETWEEN)
+            yield Line(f"{case}: 1.96 se_sampling", found["se_sampling"], studies, BETWEEN)
+            yield Line(f"{case}: withheld", found["withheld"], studies, (0, 0.01))
+    for fault in ("everywhere", "by score"):
+        found = sequences.guard_rate(sequences.make_world(), fault, studies // 5)
+        yield Line(f"cross withheld, error planted {fault}", found, studies // 5, (0.95, 1))
+
+
+def gates(studies: int) -> Iterator[Line]:
+    for wins, losses in ((0, 0.01), (0.01, 0.02), (0.1, 0.11)):
+        found = scores.gate_rate(wins, losses, 0.01, 5000, studies, every_look=True)
+        case = f"gate passes at any of 5,000 looks, wins {wins:.0%} and loses {losses:.0%}"
+        yield Line(case, found, studies, (0, 0.05))
+    found = scores.gate_rate(0, 0.01, 0.01, 300, studies)
+    yield Line("gate passes, loses 1% of 300 questions", found, studies, (0, 0.05))
+    yield Line(
+        "gate passes an identical copy, 1,000 questions", scores.gate_rate(0, 0, 0.01, 1000, 1), 1, (1, 1)
+    )
+
+
+def plans(studies: int) -> Iterator[Line]:
+    pilots, each = max(studies // 40, 1), 40
+    for seeds in (1, 5):
+        found = scores.planned_power(Models((0.2, 0), 0.2, 0.9), seeds, pilots, each)
+        yield Line(f"power of an 80% plan to detect, paired, seeds: {seeds}", found, pilots * each, POWER)
+        found = sequences.cross_power(sequences.make_world(harm=0.15), seeds, pilots, each)
+        yield Line(f"power of an 80% plan to detect, cross, seeds: {seeds}", found, pilots * each, POWER)
+        found = scores.planned_power(Models((0, 0), 0.03, 0.98), seeds, pilots, each, margin=0.01)
+        yield Line(f"power of an 80% plan to certify 0.01, seeds: {seeds}", found, pilots * each, POWER)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--studies", type=int, default=4000, help="for each line; half for the slower ones")
+    studies = parser.parse_args().studies
+    print("| Case | Studies | Found | Target |\n|---|--:|--:|---|")
+    missed = False
+    for lines in (
+        intervals(studies),
+        ranks(studies // 2),
+        cross(studies // 2),
+        gates(studies),
+        plans(studies // 2),
+    ):
+        for line in lines:
+            target = "{:.0%} to {:.0%}".format(*line.target) if line.target else "none"
+            verdict = ": MISSED" if line.misses() else ""
+            print(f"| {line.case} | {line.studies:,} | {line.found:.1%} | {target}{verdict} |", flush=True)
+            missed |= line.misses()
+    sys.exit(int(missed))
+
+
+if __name__ == "__main__":
+    main()

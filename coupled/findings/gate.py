@@ -1,0 +1,140 @@
+"""Is each variant within a margin of the baseline? A verdict that may be asked for again and again."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coupled.errors import UserError, note
+from coupled.findings.cross import Withheld, cross_scored
+from coupled.findings.faults import Losses
+from coupled.findings.grid import Grid, Pair, grids
+from coupled.findings.pairs import check_baseline, pairs
+from coupled.results.rows import normalize
+from coupled.stats.betting import evidence_above, fewest_questions
+from coupled.stats.intervals import check_level
+from coupled.stats.seeds import per_question
+
+WITHIN, WORSE, INCONCLUSIVE = "within", "worse", "inconclusive"
+POOLED = "pooled"
+LIMITS = {"paired": 1.0, "cross": 2.0}  # the largest size of a question's value
+
+
+class _Series(NamedTuple):
+    setting: dict[str, Any]
+    values: np.ndarray  # per-question means of variant minus baseline, in the subset order
+    available: float  # questions in the dataset; NaN if unknown
+
+
+def gate(
+    rows: pd.DataFrame, baseline: str, margin: float, estimator: str = "paired", level: float = 0.95
+) -> pd.DataFrame:
+    """One verdict per variant and setting, and one for each mode over all its datasets' questions."""
+    check_level(level)
+    check_margin(margin)
+    rows = normalize(rows)
+    check_baseline(rows, baseline)
+    variants = [model for model in rows["model"].unique() if model != baseline]
+    if not variants:
+        raise UserError(f"The results hold only the baseline {baseline}. Run a variant to compare with it.")
+
+    found: dict[tuple[str, str], list[_Series]] = defaultdict(list)
+    for grid in grids(rows):
+        check_scale(grid)
+        values = {pair.a: _values(grid, pair, estimator, margin) for pair in pairs(grid, baseline)}
+        for variant in variants:
+            if variant not in grid.models:
+                note(f"On {grid}, {variant} has no samples, so it cannot pass there.")
+            series = _Series(grid.setting, values.get(variant, np.empty(0)), grid.dataset_size())
+            found[grid.setting["mode"], variant].append(series)
+    if not any(len(series.values) for parts in found.values() for series in parts):
+        raise UserError(f"No variant shares a scored sample with {baseline}. Run them in one sweep.")
+    if len({mode for mode, _ in found}) > 1:
+        note("Every mode gets its own verdict, and all count. To gate on one, add --where mode=coupled.")
+
+    records = [
+        {
+            **series.setting,
+            "model": variant,
+            "baseline": baseline,
+            "estimator": estimator,
+            **_verdict(series, margin, LIMITS[estimator], 1 - level),
+        }
+        for (_, variant), parts in found.items()
+        for series in [*parts, *_pooled(parts)]
+    ]
+    return pd.DataFrame(records).astype({"questions_needed": "Int64"})
+
+
+def check_margin(margin: float) -> None:
+    if not 1e-6 <= margin < 1:
+        raise UserError(f"The margin is a share of the score between 0 and 1, as in 0.01, not {margin}.")
+
+
+def check_scale(grid: Grid) -> None:
+    if grid.bounds != (0, 1):
+        raise UserError(
+            f"A margin can be certified only for scores from 0 to 1, but those of {grid.setting['dataset']} "
+            f"run from {grid.bounds[0]:g} to {grid.bounds[1]:g}. Rescale them by their lowest and highest "
+            "possible values."
+        )
+
+
+def _values(grid: Grid, pair: Pair, estimator: str, margin: float) -> np.ndarray:
+    means = per_question(pair.difference, pair.starts).mean
+    diff = float(np.nanmean(means))
+    if abs(diff) > margin and (warning := Losses(grid).warning(pair, diff, significant=True)):
+        note(warning)
+    if estimator == "cross":
+        try:
+            means = per_question(cross_scored(grid, pair).difference, pair.starts).mean
+        except Withheld as reason:
+            raise UserError(
+                f"On {grid}, {pair.a} and {pair.b} have no cross estimate: {reason}. "
+                "--estimator paired works without one."
+            ) from None
+    ordered = means[grid.order]
+    return ordered[~np.isnan(ordered)]
+
+
+def _pooled(parts: list[_Series]) -> list[_Series]:
+    """All the questions, with the datasets evenly interleaved, so that every stretch has the same mix."""
+    mode, datasets = parts[0].setting["mode"], {part.setting["dataset"] for part in parts}
+    if len(datasets) == 1:
+        return []
+    if len(datasets) < len(parts):
+        note(f"No verdict is pooled in {mode} mode, as a dataset has several formats or sampling settings.")
+        return []
+    position = np.concatenate([(np.arange(len(part.values)) + 0.5) / len(part.values) for part in parts])
+    values = np.concatenate([part.values for part in parts])[np.argsort(position, kind="stable")]
+    setting = {"dataset": POOLED, "mode": mode, "format": None, "sampling": None}
+    return [_Series(setting, values, sum(part.available for part in parts))]
+
+
+def _verdict(series: _Series, margin: float, limit: float, alpha: float) -> dict[str, Any]:
+    values, fewest = series.values, fewest_questions(margin, alpha, limit)
+    record: dict[str, Any] = {"margin": margin, "questions": len(values), "diff": np.nan}
+    record |= {"bound_low": -1.0, "bound_high": 1.0, "verdict": INCONCLUSIVE, "questions_needed": np.nan}
+    if not len(values):
+        return record
+    diff = float(values.mean())
+    above = evidence_above(values, -margin, margin, limit, alpha)
+    below = evidence_above(-values, margin, margin, limit, alpha)
+    record |= {"diff": diff, "bound_low": max(above.bound, -1.0), "bound_high": min(-below.bound, 1.0)}
+    leading, verdict = (above, WITHIN) if diff > -margin else (below, WORSE)
+    if leading.needed == 0:
+        return record | {"verdict": verdict, "questions_needed": 0}
+
+    if len(values) < fewest:
+        note(f"A margin of {margin:g} needs at least {fewest:,} questions, even for an identical copy.")
+    if np.isinf(leading.needed):
+        note("Where diff lies at the margin itself, no number of questions is expected to settle it.")
+        return record
+    if len(values) + leading.needed > series.available:
+        name = "All datasets together have" if series.setting["dataset"] == POOLED else "{dataset} has"
+        note(
+            f"{name.format_map(series.setting)} only {series.available:,.0f} questions, which may be too "
+            "few. `analyze.py plan` says whether more seeds would do; otherwise widen the margin."
+        )
+    return record | {"questions_needed": leading.needed}

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.simulated import sequences
+from benchmarks.simulated.scores import as_rows
+from coupled.errors import UserError, collect_notes
+from coupled.findings.gate import gate
+
+
+def study(questions, loss=0.0, **columns):
+    """Model a is the baseline b, but for losing about this share of the questions."""
+    luck = np.random.default_rng(0).random((questions, 1, 1))
+    return as_rows(1.0 * (luck < [0.7 - loss, 0.7])).assign(**columns)
+
+
+def verdicts(rows, margin=0.01, **options):
+    with collect_notes() as notes:
+        return gate(rows, "b", margin, **options), " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("questions", "loss", "verdict"),
+    [
+        (1000, 0, "within"),
+        (1000, 0.05, "worse"),
+        (100, 0.4, "worse"),
+        (200, -0.25, "within"),
+        (299, 0, "inconclusive"),
+    ],
+)
+def test_verdicts_agree_with_their_bounds(questions, loss, verdict):
+    row = verdicts(study(questions, loss))[0].iloc[0]
+    assert row["verdict"] == verdict and row["bound_low"] <= row["diff"] <= row["bound_high"]
+    assert (row["bound_low"] > -0.01, row["bound_high"] < -0.01) == (verdict == "within", verdict == "worse")
+
+
+def test_too_few_questions_say_how_many_more():
+    table, notes = verdicts(study(100, dataset_size=164))
+    assert "A margin of 0.01 needs at least 300 questions" in notes and "has only 164 questions" in notes
+    assert verdicts(study(102 + table["questions_needed"][0]))[0]["verdict"][0] == "within"
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    rows = study(1500, 0.012)
+    losses_last = rows.sort_values(["model", "score"], ascending=False)
+    pd.testing.assert_frame_equal(verdicts(losses_last)[0], verdicts(rows)[0])
+
+
+def test_questions_are_taken_in_the_subset_order():
+    rows = study(600, 0.02, place=lambda rows: rows["question_id"])
+    renamed = rows.assign(question_id=rows["question_id"] + 5000)
+    pd.testing.assert_frame_equal(verdicts(renamed)[0], verdicts(rows)[0])
+    assert not verdicts(rows.assign(place=-rows["place"]))[0].equals(verdicts(rows)[0])
+
+
+def test_datasets_too_small_alone_can_pass_pooled():
+    table, _ = verdicts(pd.concat([study(250, dataset=name, sampling=name) for name in "xy"]))
+    assert table[["dataset", "questions", "verdict"]].to_numpy().tolist() == [
+        ["x", 250, "inconclusive"],
+        ["y", 250, "inconclusive"],
+        ["pooled", 500, "within"],
+    ]
+
+
+def test_a_clean_dataset_does_not_hide_a_harmed_one_in_the_pool():
+    table, _ = verdicts(pd.concat([study(1000, dataset="clean"), study(1000, 0.1, dataset="harmed")]))
+    assert table["verdict"].tolist() == ["within", "worse", "worse"]
+
+
+def test_modes_and_formats_are_not_pooled():
+    assert len(verdicts(pd.concat([study(50, mode=mode) for mode in ("coupled", "greedy")]))[0]) == 2
+    table, notes = verdicts(
+        pd.concat([study(50, dataset=name, format=style) for name, style in ("xp", "xq", "yp")])
+    )
+    assert "pooled" not in set(table["dataset"]) and "No verdict is pooled" in notes
+
+
+@pytest.mark.parametrize("ran", ["a", "b"])
+def test_a_dataset_that_one_side_never_ran_cannot_pass(ran):
+    table, notes = verdicts(
+        pd.concat([study(1000, dataset="x"), study(1000, dataset="y").query("model == @ran")])
+    )
+    assert table.iloc[1][["dataset", "questions", "verdict"]].tolist() == ["y", 0, "inconclusive"]
+    assert f"only {ran} has scores" in notes
+
+
+def test_cross_scoring_settles_what_pairing_cannot():
+    rows = sequences.make_world(0.3, harm=0).rows(np.arange(1000)[None], 1, np.random.default_rng(0))
+    paired, cross = (verdicts(rows, 0.02, estimator=name)[0].iloc[0] for name in ("paired", "cross"))
+    assert (paired["verdict"], cross["verdict"]) == ("inconclusive", "within")
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "said"),
+    [
+        (study(9), {"margin": 0}, "as in 0.01"),
+        (study(9), {"margin": 1}, "as in 0.01"),
+        (study(9), {"estimator": "cross"}, "cross_score=true"),
+        (study(9).query("model == 'b'"), {}, "only the baseline"),
+        (study(9).query("model == 'a'"), {}, "not in the results"),
+        (study(9).query("(model == 'a') == (question_id < 4)"), {}, "No variant shares"),
+        (study(9, score=50), {}, "from 0 to 1"),
+    ],
+)
+def test_bad_input_is_an_error_and_no_verdict(rows, options, said):
+    with pytest.raises(UserError, match=said):
+        verdicts(rows, **options)
