@@ -26,8 +26,7 @@ class Chat:
         self.tokenizer = tokenizer
         self.templated = bool(tokenizer.chat_template) and variant.chat is not False
         self.context = _context(config.get_text_config())
-        self._template_args = {"date_string": _today("%d %b %Y"), "strftime_now": _today}
-        self._template_args |= variant.template_args
+        self._template_args = _fixed_date(tokenizer) | variant.template_args
         self.pieces = token_pieces(tokenizer)
         end = turn_end(tokenizer, **self._template_args)
         self.keys = token_keys(self.pieces, end)
@@ -124,8 +123,16 @@ def check_prompts(variant: Variant, items: Sequence[tuple[str, Prompt, int]]) ->
     Chat.load(variant).encode(items)
 
 
-def _today(layout: str) -> str:
-    return datetime.fromisoformat(TEMPLATE_DATE).strftime(layout)
+def _fixed_date(tokenizer: Any) -> dict[str, Any]:
+    """Template arguments that stop the clock. Functions cannot be passed in, so a macro hides the clock's."""
+    if not tokenizer.chat_template:
+        return {}
+    day = datetime.fromisoformat(TEMPLATE_DATE)
+    fields = {f"%{letter}": day.strftime(f"%{letter}") for letter in "aAbBcdHIjmMpSxXyYzZ"}
+    fields |= {"%-d": str(day.day), "%e": str(day.day), "%-m": str(day.month), "%F": TEMPLATE_DATE}
+    filled = "".join(f"|replace({field!r}, {value!r})" for field, value in fields.items())
+    macro = "{% macro strftime_now(format) %}{{ format" + filled + " }}{% endmacro +%}"
+    return {"date_string": day.strftime("%d %b %Y"), "chat_template": macro + tokenizer.get_chat_template()}
 
 
 def _context(config: Any) -> int | None:

@@ -25,22 +25,21 @@ class Sampler:
         self._kernel = kernel
 
     def __call__(self, logits: torch.Tensor, picks: Picks) -> Picked:
-        logits = self.real_logits(logits)
+        logits = self._real_logits(logits)
         kernel = self._kernel or best_kernel(logits.device)
-        token, logprob, top = kernel(logits, self._keys[: logits.shape[1]], picks).cpu().numpy().T
+        token, logprob, top = kernel(logits, self._keys, picks).cpu().numpy().T
         refuse_nan(logprob)
         return Picked(token.astype(np.int64), logprob, top.astype(np.int64))
 
-    def real_logits(self, logits: torch.Tensor) -> torch.Tensor:
-        """In float32, and without the output rows that stand for no token."""
+    def _real_logits(self, logits: torch.Tensor) -> torch.Tensor:
+        """In float32, one for each key. An output with no token, or a token with no output, cannot win."""
         if self._keys.device != logits.device:
             self._keys = self._keys.to(logits.device)
             self._unused = self._unused.to(logits.device)
         logits = logits[:, : len(self._keys)].float()
-        if len(self._unused):
-            wide = torch.nn.functional.pad(logits, (0, len(self._keys) - logits.shape[1]), value=-torch.inf)
-            return wide.index_fill(1, self._unused, -torch.inf)
-        return logits
+        if missing := len(self._keys) - logits.shape[1]:
+            logits = torch.nn.functional.pad(logits, (0, missing), value=-torch.inf)
+        return logits.index_fill(1, self._unused, -torch.inf) if len(self._unused) else logits
 
 
 def refuse_nan(values: np.ndarray) -> None:
