@@ -119,8 +119,7 @@ def _print_blocks(blocks: list[Block]) -> None:
 
 
 def _print_wrapped(text: str, mark: str = "") -> None:
-    indents = {"initial_indent": mark, "subsequent_indent": " " * len(mark)}
-    wrapper = textwrap.TextWrapper(110, break_on_hyphens=False, break_long_words=False, **indents)
+    wrapper = textwrap.TextWrapper(110, mark, " " * len(mark), break_on_hyphens=False, break_long_words=False)
     print_text(wrapper.fill(text.replace("−", "-")))
 
 

@@ -26,7 +26,11 @@ _SHOWN = (
     *TEXT,
 )
 _LABELS = [*ascii_uppercase, *(first + second for first in ascii_uppercase for second in ascii_uppercase)]
-_MARKS: dict[float, tuple[str, Literal["good", "bad"]]] = {1: ("right", "good"), 0: ("wrong", "bad")}
+_MARKS: dict[float | None, tuple[str, Literal["", "good", "bad"]]] = {
+    None: ("", ""),
+    1: ("right", "good"),
+    0: ("wrong", "bad"),
+}
 
 
 def has_responses(rows: pd.DataFrame) -> bool:
@@ -63,7 +67,7 @@ def entry(samples: Sequence[Record], summary: str = "", tags: Mapping[str, str] 
 
 def _panel(sample: Record) -> Panel:
     score = sample.get("score")
-    mark, tone = ("", "") if score is None else _MARKS.get(score, (f"score {score:.3g}", ""))
+    mark, tone = _MARKS.get(score) or (f"score {score:.3g}", "")
     answer = str(sample.get("answer", ""))
     facts = [
         mark,

@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 import pandas as pd
+from scipy.special import ndtri
 
 from coupled.report.units import Units, counted, factor, listed, share, shares
 from coupled.report.views import Result, View
 
 SENTENCES = 8  # pairs that get one
 WORTHWHILE = 0.05  # a smaller saving is not called a help
+MANY_FAULTS = 0.2
 UNSHARED = ("independent", "greedy", "exact")  # modes with no noise for two models to share
 
 
@@ -111,9 +113,10 @@ def saving(view: View) -> str:
     if pairs.empty:
         if result.paired["se_sampling"].notna().any():
             return "No score changed from seed to seed, so there was no sampling noise to remove."
-        return "What coupling saved can be measured only with two seeds or more."
+        unknown = "What coupling saved can be measured only with two seeds or more."
+        return unknown if result.mode == "coupled" else ""
     name = "Coupling" if result.mode == "coupled" else "Pairing by seed"
-    best, helped = best_saving(pairs), len(_helped(pairs))
+    best, helped = best_saving(pairs, view.units.level), len(_helped(pairs, view.units.level))
     amount = f"{share(best['saved'])} of the sampling variance"
     if not math.isnan(best["saved_low"]):
         amount += f" ({view.units.interval} {shares(best['saved_low'], best['saved_high'])})"
@@ -144,17 +147,17 @@ def shared_noise(view: View) -> Result | None:
     return min(found, key=lambda result: result.mode != "coupled", default=None)
 
 
-def best_saving(pairs: pd.DataFrame) -> pd.Series:
+def best_saving(pairs: pd.DataFrame, level: float) -> pd.Series:
     """The pair with the largest saving, among those that were helped if there are any."""
-    helped = _helped(pairs)
+    helped = _helped(pairs, level)
     return (helped if len(helped) else pairs).sort_values("saved", ascending=False, kind="stable").iloc[0]
 
 
 def gap_caution(result: Result) -> str:
-    """One warning for all the gaps that `compare` says faulty replies could explain."""
+    """One warning for all the gaps that faulty replies could explain, or else for there being many."""
     pairs = result.paired[result.paired["warning"].notna()]
     if pairs.empty:
-        return ""
+        return _fault_caution(result.ranks)
     if result.mode == "exact":
         cause, cure = "Probability that falls on no option", "Another prompt format may help."
     else:
@@ -178,8 +181,22 @@ def extent(view: View) -> str:
     return f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
 
 
-def _helped(pairs: pd.DataFrame) -> pd.DataFrame:
-    return pairs[(pairs["saved_low"] > 0) & (pairs["saved"] >= WORTHWHILE)]
+def _fault_caution(ranks: pd.DataFrame) -> str:
+    """Faults that hit all models alike explain no gap, but they lower every score."""
+    faulty = ranks["model"][ranks[["unparsed", "truncated"]].max(axis="columns") > MANY_FAULTS]
+    if faulty.empty:
+        return ""
+    return (
+        f"Over {MANY_FAULTS:.0%} of the replies of {listed(faulty)} are unparsed or truncated, so scores may "
+        "say more about the prompt or sampling.max_new_tokens than about the model."
+    )
+
+
+def _helped(pairs: pd.DataFrame, level: float) -> pd.DataFrame:
+    """Among many pairs some intervals leave out zero by chance, so each is stretched as Bonferroni would."""
+    stretch = ndtri((1 - level) / 2 / len(pairs)) / ndtri((1 - level) / 2)
+    low = pairs["saved"] - stretch * (pairs["saved"] - pairs["saved_low"])
+    return pairs[(low > 0) & (pairs["saved"] >= WORTHWHILE)]
 
 
 def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:

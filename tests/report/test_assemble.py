@@ -51,6 +51,11 @@ AWKWARD = {
         "big is clearly the better",
     ),
     "identical": (lambda: choice_rows({"a": 1, "b": 1}), {}, "a and b score the same on every question."),
+    "all cut off": (
+        lambda: choice_rows(seeds=1, finish_reason="length", score=0.0),
+        {},
+        "Over 20% of the replies",
+    ),
     "all right": (lambda: choice_rows(score=1.0), {}, "no sampling noise to remove"),
     "other scale": (lambda: choice_rows().eval("score = 1 + 9 * score"), {}, r"the better, at \d\.\d\d\."),
     "missing run": (

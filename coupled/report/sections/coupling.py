@@ -1,5 +1,7 @@
 """What coupling saved, with the figures of Corvelo Benz et al. (arXiv 2502.01754)."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -20,7 +22,7 @@ def build(view: View) -> list[Section]:
     if result is None or result.paired["saved"].isna().all():
         return []
     pairs = result.paired.dropna(subset="saved").sort_values("saved", ascending=False, kind="stable")
-    best = wording.best_saving(pairs)
+    best = wording.best_saving(pairs, view.units.level)
     pair = result.grid.pair(best["a"], best["b"])
     blocks: list[Block] = [
         Text(wording.saving(view)),
@@ -119,7 +121,7 @@ def _histograms(axes: Axes, values: dict[str, np.ndarray]) -> None:
     edges = step * (np.arange(round(pooled.min() / step) - 1, round(pooled.max() / step) + 1) + 0.5)
     labels = [f"{mode}: mean {each.mean():z.3f}".replace("-", "−") for mode, each in known.items()]
     colours = [style.MODE_COLOURS[mode] for mode in known]
-    axes.hist(list(known.values()), edges, label=labels, color=colours, rwidth=0.85)
+    axes.hist(list(known.values()), edges.tolist(), label=labels, color=colours, rwidth=0.85)
     axes.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
@@ -183,7 +185,7 @@ def _mark_saving(axes: Axes, questions: int, seeds: int, ratio: float, error: fl
         else f"1 coupled seed beats {seeds} independent"
     )
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    place = {
+    place: dict[str, Any] = {
         "xytext": (0, -22 if ratio > 0.3 else -8),
         "textcoords": "offset points",
         "ha": "right",

@@ -89,7 +89,11 @@ def _forest(view: View) -> Figure:
     if view.request.baseline is not None:
         which = "Each model minus the baseline"
     else:
-        which = "Neighbours in the ranking" if len(view.main.paired) > 3 else "Each difference"
+        which = (
+            "Each model against its neighbour in the ranking"
+            if len(view.main.paired) > 3
+            else "Each difference"
+        )
     caption = f"{which}, with its {units.interval}. A filled mark is a clear difference; a hollow one is not."
     return Figure("differences", figure, caption + forest.only_first(len(view.key_pairs), "pairs"))
 

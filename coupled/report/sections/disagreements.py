@@ -51,7 +51,7 @@ def _disagreements(view: View, a: str, b: str, most: int) -> tuple[pd.DataFrame,
         cells[:, at] = start + np.array(
             np.nanargmax(x - y) if pair.seeded else [np.nanargmax(x), np.nanargmin(y)]
         )
-    table = {"a": a, "b": b}
+    table: dict[str, object] = {"a": a, "b": b}
     for side, model, cell, summary in zip("ab", (a, b), cells, (pair.summary_a, pair.summary_b), strict=True):
         table[f"row_{side}"] = grid.values("position", model)[cell].astype(int)
         table[f"mean_{side}"] = summary.mean[questions]

@@ -64,6 +64,6 @@ def method(request: Request) -> list[Section]:
         "verdicts.",
         "The saving is 1 − Var(a − b) / (Var(a) + Var(b)), with each variance taken over seeds and "
         "averaged over questions. It needs no independent run. Coupling is said to help where it removes "
-        "at least 5%, with an interval above zero.",
+        "at least 5%, beyond what chance would give among so many pairs.",
     ]
     return [Section("How to read this", [Bullets(points)])]

@@ -21,11 +21,11 @@ def build(view: View) -> list[Section]:
     blocks: list[Block] = []
     split = pd.DataFrame() if sampled is None else _in_order(variance_table(sampled.grid), sampled)
     if sampled is not None and len(split):
-        blocks += [
-            Text(_finding(split, view.units)),
-            _split_figure(sampled, split, view.units),
-            Table("variance", _split_table(split, view.units), "The variance split", data=split, folded=True),
-        ]
+        blocks.append(Text(_finding(split, view.units)))
+        if split["within"].any():
+            shown = _split_table(split, view.units)
+            blocks.append(_split_figure(sampled, split, view.units))
+            blocks.append(Table("variance", shown, "The variance split", data=split, folded=True))
     graded = sampled if len(split) else view.result("exact")
     if graded is not None:
         blocks += [Heading("How steady the questions are"), _difficulty(graded, view.units)]
