@@ -2,6 +2,7 @@
 
 import argparse
 import textwrap
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coupled.analysis import options, tables
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A SOURCE may also be DOVE or DataDecide: a file, a folder, or hf://datasets/OWNER/NAME."
     options.add_sources(parser)
-    parser.add_argument("--html", metavar="FILE", help="also write the answers as a page, with figures")
+    parser.add_argument("--to", metavar="FILE.html", help="also write the answers as a page, with figures")
     options.add_level(parser)
     options.add_json(parser)
 
@@ -25,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from coupled.results import datadecide
 
+    if args.to and not args.to.lower().endswith(".html"):
+        raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
     source, *more = args.sources
     if not more and datadecide.is_datadecide(source):
         _recipes(datadecide.read_scores(source, options.filters(args)), args)
@@ -39,10 +42,7 @@ def _load(args: argparse.Namespace) -> "pd.DataFrame":
     source, *more = args.sources
     if more or not dove.is_dove(source):
         return options.load_rows(args, text=True)
-    where = options.filters(args) or {}
-    if unknown := set(where) - set(dove.FILTERS):
-        raise UserError(f"DOVE has no {min(unknown)!r}. --where takes {', '.join(dove.FILTERS)}.")
-    return dove.read_dove(source, where, thin=True)
+    return dove.read_dove(source, options.filters(args), thin=True)
 
 
 def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
@@ -51,7 +51,7 @@ def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
     found = robustness(rows, args.level)
     if not found:
         raise UserError(
-            f"Read {len(rows):,} row(s), but no model has scores for three questions under two prompt formats. "
+            f"Read {len(rows):,} row(s), but no model has three scored questions in two prompt formats. "
             "Sweep an axis, as in `launch.py -m prompt.enumerator=capitals,greek`, or give a `format` column."
         )
     if args.json:
@@ -64,7 +64,7 @@ def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
         print_json(pd.DataFrame(nested))
     else:
         _print_answers(found)
-    if args.html:
+    if args.to:
         from coupled.report.sections.robustness import sections
 
         _write(sections(found, args.level), args)
@@ -83,7 +83,7 @@ def _print_answers(found: "Tables") -> None:
                 table = readable(name, own[name])
                 print_table(table[table["by"] != "subject"] if "by" in table else table)
     print_text("\nScores and spreads are in points, with intervals in brackets.")
-    print_text("For each subject, question and format: --html FILE, or --json")
+    print_text("For each subject, question and format: --to FILE.html, or --json")
 
 
 def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
@@ -97,7 +97,7 @@ def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
             tables.print_block(str(dataset))
             print_text(textwrap.fill(summary(own), 100))
             print_table(readable(own))
-    if args.html:
+    if args.to:
         from coupled.report.sections.decisions import sections
 
         _write(sections(table), args)
@@ -106,5 +106,5 @@ def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
 def _write(sections: list, args: argparse.Namespace) -> None:
     from coupled.report.page import write_page
 
-    write_page(sections, args.html, "Robustness", ", ".join(args.sources))
-    print_text(f"Wrote {args.html}.")
+    write_page(sections, args.to, "Robustness", ", ".join(Path(name).name for name in args.sources))
+    print_text(f"Wrote {args.to}.")

@@ -30,9 +30,7 @@ def audit(
     if not 0 <= max_correct <= 1:
         raise UserError(f"--max-correct is a share from 0 to 1, as in 0.1, not {max_correct}.")
     if not min_consistency <= 0:
-        raise UserError(
-            f"Consistency is never above 0. Give --min-consistency as in -0.8, not {min_consistency}."
-        )
+        raise UserError(f"Consistency is never above 0. Give a limit such as -0.8, not {min_consistency}.")
     datasets = normalize(rows).groupby("dataset", observed=True)
     table = pd.concat([_one_dataset(part, embed) for _, part in datasets], ignore_index=True)
 

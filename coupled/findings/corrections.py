@@ -17,6 +17,8 @@ from coupled.results.rows import SETTING, label, normalize
 from coupled.results.where import listing
 from coupled.tasks.question import Question
 
+_LETTER = re.compile("[A-Z]")
+
 Canonical = Callable[[str], str | None]
 
 
@@ -26,6 +28,7 @@ def correct(rows: pd.DataFrame, corrections: pd.DataFrame) -> pd.DataFrame:
     places = rows.groupby(["dataset", "question_id"], observed=True).indices
     score, kept = rows["score"].to_numpy(copy=True), np.ones(len(rows), dtype=bool)
     changed = excluded = 0
+    unmatched: list[object] = []
     for dataset, own in _locate(corrections, list(places)).groupby("dataset"):
         canonical, numeric = _canonical(rows[rows["dataset"] == dataset])
         own["correction"] = _plain_numbers(own["correction"]) if numeric else own["correction"]
@@ -39,13 +42,14 @@ def correct(rows: pd.DataFrame, corrections: pd.DataFrame) -> pd.DataFrame:
                 )
             if target := targets.pop():
                 score[index], changed = _rescore(samples, target, canonical), changed + 1
+                unmatched += [] if np.nansum(score[index]) else [question_id]
             else:
                 kept[index], excluded = False, excluded + 1
+    if unmatched:
+        note(f"No reply gives the corrected answer to {listing(unmatched, 5)}. Check how it is written.")
     if not kept.any():
         raise UserError("The corrections exclude every question, which leaves nothing to score.")
-    note(
-        f"{changed:,} label(s) were corrected and {excluded:,} question(s) excluded. Stored results are unchanged."
-    )
+    note(f"{changed:,} label(s) corrected, {excluded:,} question(s) excluded. The source is unchanged.")
     return rows.assign(score=score)[kept]
 
 
@@ -107,7 +111,9 @@ def _canonical(rows: pd.DataFrame) -> tuple[Canonical, bool]:
         not graders and answers and all(re.fullmatch(r"-?[\d./]+", a) for a in answers)
     ):
         return _number, True
-    rule = text_rule(ignore_case=all(text == text.casefold() or len(text) == 1 for text in answers))
+    if graders == {"choice"} or (not graders and answers and all(map(_LETTER.fullmatch, answers))):
+        return lambda text: letter if _LETTER.fullmatch(letter := text.strip("(). ").upper()) else None, False
+    rule = text_rule(ignore_case=all(text == text.casefold() for text in answers))
     return lambda text: rule(Reply(Question("", ""), text), text).answer, False
 
 
@@ -146,7 +152,8 @@ def _target(text: str, samples: pd.DataFrame, canonical: Canonical) -> str:
         text = named[0]
     if not (target := canonical(text)):
         raise UserError(
-            f"The correction {text!r} for question {question_id} is no answer of its kind. Mend it."
+            f"The correction {text!r} for question {question_id} is no answer of its kind. "
+            "Give one number for a number, and name an option by its letter."
         )
     return target
 
@@ -163,8 +170,8 @@ def _rescore(samples: pd.DataFrame, target: str, canonical: Canonical) -> np.nda
     graded_by_match = len(right) <= 1 and None not in right and "answer" in samples
     if not (graded_by_match and np.array_equal(stored[drawn], [a in right for a in answers[drawn]])):
         raise UserError(
-            f"The scores of question {samples['question_id'].iloc[0]} are not a match of `answer` against one "
-            "target, so a correction cannot be applied. Exclude it, or mend the dataset and grade again."
+            f"The scores of question {samples['question_id'].iloc[0]} are not a match of `answer` against "
+            "one target, so a correction cannot be applied. Exclude it, or mend the dataset and grade again."
         )
     scores = np.where(drawn, answers == target, stored)
     if exact.any():

@@ -32,9 +32,7 @@ def decisions(scores: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
     records = [record for _, part in scores.groupby("dataset") for record in _one_dataset(part, level)]
     table = pd.DataFrame(records)
     if table.empty or table["accuracy"].isna().all():
-        raise UserError(
-            "No two recipes can be compared at two sizes, steps or seeds. Give more, or widen --where."
-        )
+        raise UserError("No two recipes can be compared at two sizes, steps or seeds. Give more of them.")
     return table
 
 

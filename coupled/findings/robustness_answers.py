@@ -85,7 +85,7 @@ def _axes(tables: Tables) -> str:
     if not axes["separable"].all():
         needed = 2 * int((axes["values"] - 1).groupby(axes["axis"]).max().sum())
         text += (
-            " These formats are too few, or too alike, to hold the other axes fixed while one is measured, so "
+            " These formats are too few to hold the other axes fixed while one is measured, so "
             f"only a dominant axis can show. A balanced sample of about {needed} would separate them."
         )
     return text

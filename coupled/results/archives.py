@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coupled.errors import UserError
+from coupled.results.where import to_where
 
 HUB = "hf://"
 BATCH_ROWS = 65_536
@@ -17,12 +18,10 @@ BATCH_ROWS = 65_536
 Where = Mapping[str, Sequence[str]]
 
 
-def as_texts(where: Mapping[str, Any] | None) -> Where:
-    """A filter with every value as a list of strings."""
-    return {
-        key: [str(item) for item in (value if isinstance(value, list | tuple | set) else [value])]
-        for key, value in (where or {}).items()
-    }
+def conditions(where: Mapping[str, Any] | None, known: Sequence[str], collection: str) -> Where:
+    if unknown := set(where or ()) - set(known):
+        raise UserError(f"{collection} has no {min(unknown)!r} to filter by. It has: {', '.join(known)}.")
+    return to_where(where)
 
 
 def passes(record: Mapping[str, Any], where: Where) -> bool:

@@ -36,8 +36,9 @@ _NO = {"", "-", "n", "no", "false", "0", "0.0", "keep", "nein", "non", "falsch",
 
 def write_review(suspects: pd.DataFrame, path: str | Path) -> None:
     """Write the list with room for the verdicts, but never over a file that has some."""
-    if Path(path).is_file() and _holds_verdicts(path):
-        raise UserError(f"{path} holds corrections, which a new list would erase. Give --to another name.")
+    path = Path(path).expanduser()
+    if path.is_file() and not _is_blank_review(path):
+        raise UserError(f"{path} may hold corrections, which a new list would erase. Give --to another name.")
     table = suspects.copy()
     place = table.columns.get_loc("models_answer") + 1
     table.insert(place, "exclude", "")
@@ -88,9 +89,8 @@ def _text(cell: object) -> str:
     return "" if pd.isna(cell) is True else label(cell).strip()
 
 
-def _holds_verdicts(path: str | Path) -> bool:
+def _is_blank_review(path: Path) -> bool:
     try:
-        cells = _cells(path)
-    except UserError:
-        return False
-    return bool((cells[["correction", "exclude"]] != "").any(axis=None))
+        return not (_cells(path)[["correction", "exclude"]] != "").any(axis=None)
+    except UserError:  # some other file, or a review that a slip has made unreadable
+        return path.stat().st_size == 0

@@ -37,7 +37,8 @@ def is_datadecide(source: str) -> bool:
 
 def read_predictions(source: str, where: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """One row per checkpoint and question. A checkpoint is a model: its seed is that of its training."""
-    conditions, frames, count = archives.as_texts(where), [], 0
+    conditions = archives.conditions(where, [*KEYS, "metric", "model"], "DataDecide")
+    frames, count = [], 0
     for place, rows in _prediction_files(source, conditions):
         frames.append(rows.assign(**{key: value for key, value in place.items() if key != "seed"}))
         count += len(rows)
@@ -56,9 +57,7 @@ def read_predictions(source: str, where: Mapping[str, Any] | None = None) -> pd.
 
 def read_scores(source: str, where: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """One score per dataset, recipe, size, seed and step. Predictions are averaged a file at a time."""
-    conditions = archives.as_texts(where)
-    if unknown := set(conditions) - {*KEYS, "metric"}:
-        raise UserError(f"DataDecide has no {min(unknown)!r}. --where takes {', '.join(KEYS)} and metric.")
+    conditions = archives.conditions(where, [*KEYS, "metric"], "DataDecide")
     frames = list(_table_batches(source, conditions))
     if not frames:  # the two name their recipes and seeds differently, so they are never mixed
         means = [

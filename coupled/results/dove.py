@@ -74,7 +74,7 @@ def read_dove(
     A source with more rows than memory allows is refused, or with `thin` cut to a random share of its
     formats. `where` is applied to the paths where it can be, so that other files are never opened.
     """
-    conditions = archives.as_texts(where)
+    conditions = archives.conditions(where, FILTERS, "DOVE")
     rows, measured = DoveRows(conditions, text=text, thin=thin), set()
     for path in _choose(list(archives.list_files(source, SUFFIXES)), conditions):
         place = _LAYOUT.search(path)

@@ -136,9 +136,7 @@ class DoveRows:
         repeats = order[1:][cells[1:] == cells[:-1]]
         if not len(repeats):
             return rows
-        note(
-            f"{len(repeats):,} rows of DOVE repeat a model, question and format; the first of each was kept."
-        )
+        note(f"{len(repeats):,} rows of DOVE repeat a model, question and format; the first was kept.")
         return rows.drop(index=repeats).reset_index(drop=True)
 
     def _measure(self, batch: dict[str, pa.Array], questions: np.ndarray) -> None:

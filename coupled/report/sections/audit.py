@@ -66,7 +66,7 @@ def _audit(
 ) -> list[Block]:
     listed = suspects(table, rows)
     checked = table["question_id"][table["checked"]].nunique()
-    lead = f"{len(listed):,} of {checked:,} questions have a suspect label: a model steadily gives another answer."
+    lead = f"{len(listed):,} of {checked:,} labels are suspect: a model steadily gives another answer."
     if listed.empty:
         lead = f"No label is suspect among {checked:,} questions."
     if not checked:

@@ -16,7 +16,7 @@ MOST_ENTRIES = 1000
 MOST_DOTS = 300
 
 CAPTIONS = {
-    "spread": "Scores over formats, in points. Noise, from seeds and from the choice of questions, is part of "
+    "spread": "Scores over formats, in points. Noise, from seeds and the choice of questions, is part of "
     "the standard deviation (sd) seen.",
     "size": "How the variance over formats (points squared) changes with ten times the parameters. A model "
     "that only guesses is steady too.",
@@ -128,7 +128,7 @@ def _groups(tables: Tables) -> Figure:
         names[table["group"].map(["all", *DIFFICULTIES, *LENGTHS].index).sort_values().index].unique()
     )
     figure = _by_model(table, names, order, "agreement", "Chance that two formats give the same answer, %")
-    caption = "Difficulty is the models' mean score, so an easy question, mostly answered right, is bound to be steady."
+    caption = "Difficulty is the models' mean score. An easy question is bound to be fairly steady."
     return Figure("steady-questions", figure, caption)
 
 
