@@ -19,7 +19,7 @@ def grade_cases(cases: Sequence[Case], changes: Spec) -> list[Grade]:
     """A grade for each case, in order. Only `changes`, which the user gives, can set a grader's settings."""
     changes = dict(changes)
     forced = changes.pop("name", "custom" if "_target_" in changes else None)
-    names = [forced or case.get("grader") for case in cases]
+    names: list[Any] = [forced or case.get("grader") for case in cases]
     replies = [
         _reply(case, name, number) for number, (case, name) in enumerate(zip(cases, names, strict=True), 1)
     ]

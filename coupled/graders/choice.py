@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from string import ascii_uppercase
 
+from coupled.graders.mentions import STOPS, ends_list, mentions, opens_with_answer, read_one
 from coupled.graders.options import NOUN, Mention, Options
 from coupled.graders.records import Grade, Reply
 from coupled.graders.statements import (
     ANSWER_CUE,
     BOX,
-    END_BOX,
     IS,
     REACH,
     SENTENCE_END,
     Rank,
     Statement,
     corrects,
+    is_alternative,
     is_meant,
     own_part,
     sentence_from,
@@ -24,18 +25,21 @@ from coupled.graders.statements import (
 )
 
 _BEST = r"(?:correct|right|best|final|closest|most (?:\w+ )?(?:likely|accurate|appropriate|suitable|\w+ble))"
-_PICK = r"(?:choose|pick|select|go (?:with|for)|going with|opt for|say|vote for|settle on|stick with|answer|guess)"
+_PICK = r"(?:choose|pick|select|(?:go|going|stick) with|(?:go|opt|vote) for|say|settle on|answer|guess)"
 _STATED = re.compile(
     rf"{ANSWER_CUE}|{BOX}"
     rf"|\b(?:{_BEST}|my) (?:{NOUN}|one|response|statement|pick|selection|guess|match|solution)"
     rf"(?: (?:here|(?:to|for|from|among|of|in|that) [^\n.:]{{1,80}}?))?(?:{IS} ?:?| ?:)"
     rf"|\b(?:i|we)(?:'d|'ll|'m| would| will| am| must| should)?(?: \w+ly| therefore| have to)? {_PICK}\b:?"
-    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?|^(?:choice|option|label|selection|solution|conclusion):(?=[^\n]{{1,6}}$)",
+    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?"
+    r"|^(?:choice|option|label|selection|solution|conclusion):(?=[^\n]{1,6}$)",
     re.I | re.M,
 )
 _HINTED = re.compile(
-    rf"(?P<strong>\b(?:it|that|this|which|{NOUN}){IS}|\b(?:so|thus|hence|therefore|namely|i mean|i meant|make that)\b,?"
-    r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with|go with|choose|pick)\b"
+    rf"(?P<strong>\b(?:it|that|this|which|{NOUN}){IS}"
+    r"|\b(?:so|thus|hence|therefore|namely|i mean|i meant|make that|i think|i believe|but)\b,?"
+    r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with)\b"
+    r"|\b(?:go with|choose|pick|definitely|probably|clearly)\b|^(?:sure|okay|ok|yes)[!,.]"
     rf"|\b(?:actually|wait|no|sorry),|\b(?:correction|correct):|→|=>|\b(?:or|i\.e\.,?)(?= {NOUN}))|{IS}:?",
     re.I,
 )
@@ -43,23 +47,12 @@ _CALLED_RIGHT = re.compile(
     rf"[.,]?(?: \([^\n()]{{1,80}}\))?(?:(?:[.:,]| [-–—])? (?:this|that|which))?(?:{IS}| seems| looks) "
     rf"(?:(?P<answer>(?:the|my|our) (?:only )?(?:{_BEST} )?answer|the {_BEST} (?:{NOUN}|one|response))"
     rf"|(?:the )?(?:only )?(?:correct|right|best|closest)(?! (?:that|in|about|only|if|when)\b))\b"
-    r"|(?:[.:]| [-–—])? \(?(?:correct(?=[.)!\n]|$)|[✓✔✅])| (?:fits|matches) best",
+    r"|(?:[.:]| [-–—])? \(?(?:correct(?=[.)!\n]|$)|[✓✔✅])| (?:fits|matches) best"
+    r"| best (?:describes|explains|fits|matches|answers|captures)"
+    r"| the (?:correct|right|best) (?:answer|choice)|: yes\b",
     re.I,
 )
-_CALLED_WRONG = re.compile(
-    r"(?:, (?:which|but (?:this|that|it)))? (?:(?:is|was|would be|seems)(?: also)? (?:wrong|incorrect|tempting)"
-    r"|(?:is not|isn't|can't be|cannot be) (?:correct|right|it|the (?:\w+ )?answer))\b"
-)
-_GAP = re.compile(
-    rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:(?:either|both|probably|clearly|maybe) )?{BOX}?", re.I
-)
-_ALSO = re.compile(
-    rf"{END_BOX}?(?:,? (?P<word>or|and|and/or|&)(?: maybe| possibly| perhaps)? | \((?:or) |, ?| ?/ ?){BOX}?",
-    re.I,
-)
-_GOES_ON = re.compile(r" (?!or\b|and\b|because\b|since\b|are (?:both )?(?:correct|right))\w")
-_STOPS = re.compile(rf"{END_BOX}?(?:$|\n|[.!](?:\s|$)|,? (?:because|since|as|not)\b)")
-_ASIDE = re.compile(r"\b(?:explanation|because|other|others|why|reason(?:ing)?|incorrect|wrong)\b", re.I)
+_LEAD_IN = re.compile(r" ?(?:(?:so|thus|hence|therefore),? )?", re.I)
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|cannot|wrong|incorrect|unlike|except|out|eliminat\w+|if)\b|n't|\?", re.I
 )
@@ -81,6 +74,11 @@ def read_choice(
     """The place, among the options as shown, of the one that the reply commits to."""
     options = Options(labels, texts)
     text, ran_on = own_part(text, question, lambda part: _read(part, options, False) is not None)
+    unheaded = re.search(
+        rf"(?m)^.*\?\s{{1,4}}\(?{re.escape(labels[0])}[.)] ", text
+    )  # a question with options
+    if unheaded and (place := _read(text[: unheaded.start()], options, False)) is not None:
+        return place
     return _read(text, options, cut_off and not ran_on)
 
 
@@ -95,7 +93,7 @@ def _read(text: str, options: Options, cut_off: bool) -> int | None:
         statements += _hinted(text, options)
     held = settle(text, statements)
     if held is None:
-        return None if cut_off else _only_mention(text, options)
+        return _first_sentence(text, options) if cut_off else _only_mention(text, options)
     if held.rank == Rank.HINTED and len({statement.value for statement in statements}) > 1:
         last = len(text) - held.start <= len(sentence_from(text, held.start)) + 1
         if not last and not corrects(text, 0, held.start):
@@ -103,60 +101,45 @@ def _read(text: str, options: Options, cut_off: bool) -> int | None:
     return None if _is_taken_back(text, held, options) else held.value
 
 
-def _read_one(text: str, start: int, options: Options) -> Mention | None:
-    """The option at `start`, with no place if it is the first of several."""
-    gap = _GAP.match(text, start)
-    assert gap
-    mention = options.read(text, gap.end())
-    if not mention or _CALLED_WRONG.match(text, mention.end):
-        return None
-    if "\n" in gap[0] and _opens_list(text, mention, options):
-        return None
-    also = _ALSO.match(text, mention.end)
-    other = also and options.read(text, also.end())
-    if also and other and other.place != mention.place and other.labelled == mention.labelled:
-        if also["word"] == "or" or not _GOES_ON.match(text, other.end):
-            return Mention(None, other.end)
-    return mention
+def _first_sentence(text: str, options: Options) -> int | None:
+    """A short token limit often cuts off only the explanation: "The cause is B. It is the on"."""
+    first = sentence_from(text, 0)
+    whole = first.endswith(".") and len(first) < len(text) < REACH
+    return (
+        _read(first, options, False)
+        if whole and " is " in first and not corrects(text, 0, len(text))
+        else None
+    )
 
 
 def _stated(text: str, options: Options) -> Iterator[Statement[int]]:
     """The stated answers, last first."""
     for cue in reversed(list(_STATED.finditer(text))):
-        mention = _read_one(text, cue.end(), options)
+        mention = read_one(text, cue.end(), options)
         if mention and cue[0] == BOX and mention.place is None and not mention.labelled:
             continue
-        if mention and cue[0] == "####" and not _STOPS.match(text, mention.end):  # a heading
+        if mention and cue[0] == "####" and not STOPS.match(text, mention.end):  # a heading
             continue
         if not mention and cue[0] not in (BOX, "####"):
             mention = _marked_in_sentence(text, cue.end(), options)
         if mention and is_meant(text, cue.start(), mention.end):
-            yield Statement(cue.end(), Rank.STATED, mention.place)
+            yield Statement(
+                cue.end(), Rank.STATED, None if is_alternative(text, cue.start()) else mention.place
+            )
 
 
 def _marked_in_sentence(text: str, start: int, options: Options) -> Mention | None:
     """As in "The answer is the red planet (C)"."""
     sentence = sentence_from(text, start)
-    found = [mention for _, mention in _mentions(sentence, options) if mention.marked]
+    found = [mention for _, mention in mentions(sentence, options) if mention.marked]
     if len({mention.place for mention in found}) != 1 or _DOUBT.search(sentence):
         return None
-    return Mention(found[-1].place, start + found[-1].end) if _STOPS.match(sentence, found[-1].end) else None
-
-
-def _mentions(text: str, options: Options) -> Iterator[tuple[int, Mention]]:
-    """Each offered label in its own letter case, with its start."""
-    names = "|".join(map(re.escape, options.labels))
-    end = 0
-    for found in re.finditer(rf"(?<![^\s])(?:(?i:{NOUN}) )?[(\[]?(?:{names})(?!\w)", text):
-        mention = options.read(text, found.start()) if found.start() >= end else None
-        if mention and mention.place is not None:
-            end = mention.end
-            yield found.start(), mention
+    return Mention(found[-1].place, start + found[-1].end) if STOPS.match(sentence, found[-1].end) else None
 
 
 def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
     """As in "B is correct"."""
-    for start, mention in _mentions(text, options):
+    for start, mention in mentions(text, options):
         praise = _CALLED_RIGHT.match(text, mention.end)
         before = text[max(start - 30, 0) : start]
         if not praise or not is_meant(text, start, praise.end()) or re.search(r"\b(?:nor|neither) $", before):
@@ -172,7 +155,8 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
     for praise in re.finditer(rf"(?i) is the (?:{_BEST} (?:{NOUN}|one)|answer)\b", text):
         ends = list(SENTENCE_END.finditer(text, max(praise.start() - REACH, 0), praise.start()))
         start = ends[-1].end() if ends else 0
-        start += len(re.match(r"(?i) ?(?:(?:so|thus|hence|therefore),? )?", text[start : start + 12])[0])  # type: ignore[index]
+        lead = _LEAD_IN.match(text, start)
+        start = lead.end() if lead else start
         named = options.read(text, start)
         if named and not named.labelled and named.end == praise.start():
             yield Statement(start, Rank.STATED, named.place)
@@ -181,7 +165,7 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
 def _hinted(text: str, options: Options) -> Iterator[Statement[int]]:
     numeric = any(re.search(r"\d", option) for option in options.texts)
     for cue in _HINTED.finditer(text):
-        mention = _read_one(text, cue.end(), options)
+        mention = read_one(text, cue.end(), options)
         if not mention or not is_meant(text, cue.start(), mention.end):
             continue
         plain = not (mention.marked or mention.quoted)
@@ -190,71 +174,30 @@ def _hinted(text: str, options: Options) -> Iterator[Statement[int]]:
         doubtful = not mention.labelled or (plain and (count or sign not in "".join(options.labels)))
         if doubtful and not (cue["strong"] and corrects(text, 0, cue.end())):
             continue
-        if mention.place is not None and (_STOPS.match(text, mention.end) or (cue["strong"] and not plain)):
+        if mention.place is not None and (STOPS.match(text, mention.end) or (cue["strong"] and not plain)):
             yield Statement(cue.end(), Rank.HINTED, mention.place)
 
 
 def _shown(text: str, options: Options, cut_off: bool) -> Iterator[Statement[int]]:
     """An option that opens the reply, or fills its last line."""
-    first = _read_one(text, 0, options)
-    if first and not _opens_list(text, first, options):
-        rest = text[first.end : first.end + REACH]
-        # "1. First we add" and "(a) The first part" open a list of the reply's own.
-        as_shown = options.labels[0] in text[: first.end] and not text[0].isdigit()
-        numbered = not as_shown and not first.quoted and re.match(r"[.:]? \w", rest)
-        if (
-            _STOPS.match(rest)
-            or (first.labelled and re.match(r"[.:,;]| [-–—(]", rest))
-            or text[first.end - 1] == ")"
-        ):
-            if not (numbered and first.place == 0) and not re.match(
-                r"[^\n.]{0,80} (?:is|[-–—]) (?:wrong|incorrect)", rest
-            ):
-                yield Statement(0, Rank.SHOWN, first.place)
+    first = read_one(text, 0, options)
+    if first and opens_with_answer(text, first, options):
+        yield Statement(0, Rank.SHOWN, first.place)
     start = text.rfind("\n") + 1
-    last = _read_one(text, start, options) if start and not cut_off else None
+    last = read_one(text, start, options) if start and not cut_off else None
     if last and last.place is not None and last.labelled and text[last.end :] in ("", "."):
         above = options.read(text, text.rfind("\n", 0, start - 1) + 1)
         listed = (
             above and above.labelled and above.place != last.place and (last.quoted or above.end == start - 1)
         )
-        if not listed and not (last.quoted and _ends_list(text[:start], last, options)):
+        if not listed and not (last.quoted and ends_list(text[:start], last, options)):
             yield Statement(start, Rank.SHOWN, last.place)
-
-
-def _opens_list(text: str, first: Mention, options: Options) -> bool:
-    """Whether the reply goes through the options, so that the first of them is no answer."""
-    if first.place is None or not first.labelled:
-        return False
-    rest = text[first.end : first.end + 5 * REACH]
-    for start, mention in _mentions(rest, options):
-        between = rest[:start]
-        if mention.place == first.place:
-            return False
-        if re.fullmatch(r"(?i)[\s.,;|]*(?:or )?", between):
-            return mention.quoted == first.quoted and not _CALLED_WRONG.match(rest, mention.end)
-        if between.endswith("\n") and mention.labelled:
-            own_line, _, below = between.partition("\n")
-            alone = own_line in ("", ".") and (not first.quoted or bool(_ASIDE.search(below)))
-            return (
-                first.place == 0
-                and mention.place == 1
-                and not alone
-                and not re.search(r"(?i)\bothers?\b", below)
-            )
-    return False
-
-
-def _ends_list(above: str, last: Mention, options: Options) -> bool:
-    """Whether the lines above show the option before this one, and not this one."""
-    places = [mention.place for start, mention in _mentions(above, options) if above[start - 1] == "\n"]
-    return bool(places) and last.place not in places and places[-1] == (last.place or 0) - 1
 
 
 def _only_mention(text: str, options: Options) -> int | None:
     """The one option that a reply names at all, as in "Rust forms on (B) iron" or "It is Mars"."""
     named = [
-        (start, mention) for start, mention in _mentions(text, options) if mention.marked or mention.quoted
+        (start, mention) for start, mention in mentions(text, options) if mention.marked or mention.quoted
     ]
     if named:
         start, mention = named[-1]
@@ -262,9 +205,10 @@ def _only_mention(text: str, options: Options) -> int | None:
         sentence = text[ends[-1].end() if ends else max(start - REACH, 0) : start] + sentence_from(
             text, mention.end
         )
-        sure = mention.quoted or _STOPS.match(text, mention.end) and not options.labels[0].isdigit()
+        sure = mention.quoted or STOPS.match(text, mention.end) and not options.labels[0].isdigit()
         alone = len({other.place for _, other in named}) == 1
-        return mention.place if alone and sure and not _DOUBT.search(sentence) else None
+        at_an_end = not ends or len(text) - mention.end <= len(sentence_from(text, mention.end))
+        return mention.place if alone and sure and at_an_end and not _DOUBT.search(sentence) else None
     lower = text.lower()
     quoted = [
         place

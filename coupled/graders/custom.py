@@ -60,8 +60,8 @@ class CustomGrader:
             _is_number(v) or (k == "score" and unscored) for k, v in fields.items()
         ):
             raise UserError(
-                f"The grader {self._path} gave {repr(result)[:80]} for question {question.id}. Return a finite "
-                "number, True or False, or a dict with 'score' and perhaps 'answer' and further numbers."
+                f"The grader {self._path} gave {repr(result)[:80]} for question {question.id}. Return "
+                "a finite number, True or False, or a dict with 'score' and perhaps 'answer' and numbers."
             )
         score = fields.pop("score")
         extras = {str(name): float(value) for name, value in fields.items()}

@@ -18,6 +18,7 @@ from coupled.graders.statements import (
     Rank,
     Statement,
     corrects,
+    is_alternative,
     is_meant,
     own_part,
     sentence_from,
@@ -36,16 +37,18 @@ _DIRECT = re.compile(
     rf"[ (\[{{\"'{BOX}]*(?:(?:either|between|about|approximately|around|exactly|[a-z] ?=|=) ?)?", re.I
 )
 _REASON = re.compile(
-    r",? \b(?:because|since|as(?! (?:many|much))|which|not(?! only)|rather than|instead of|given that|assuming)\b|;",
+    r",? \b(?:because|since|(?<=, )as(?! well)|which(?=.* (?:than|as)\b)|not(?! only)"
+    r"|rather than|instead of|given that|assuming)\b|;",
     re.I,
 )
 _BRACKETS = re.compile(r" \([^()]*\)(?! ?[-+×*/÷=])")
 _HEDGE = re.compile(
     r"%?(?: [a-z]+)?,? \(?(?:or|to)(?: maybe| possibly| perhaps| about)? |, (?=\S+,? (?:or|and) )", re.I
 )
-_OPERATOR = re.compile(r"%?\)? ?(?:[+×*÷]|[-x/](?= )) ?\(?")
+_OPERATOR = re.compile(r"%?\)? ?(?:[+×*÷]|[-x/](?= )|plus|minus|times|(?:divided|multiplied) by) ?\(?")
 _ADJUNCT = re.compile(
-    r"\b(?:after|in|for|over|per|every|each|from|at|on|with|among|across|during|within|than|of|all|by|step|day)"
+    r"\b(?:after|in|for|over|per|every|each|from|at|on|with|among|across|during|within|than|of|all|by"
+    r"|day|week|month|year|question|part)"
     r" (?:the |all |these |those |her |his |their |a )?(?:first |next |last )?$",
     re.I,
 )
@@ -59,8 +62,8 @@ _ASIDE = re.compile(
 )
 _GIVES_UP = re.compile(
     r"\b(?:cannot|can't|can not|unable to|impossible to|not possible to) (?:be )?"
-    r"(?:determin|tell|say|answer|solv|calculat|comput|know|work)|\b(?:not enough|insufficient) (?:information|data)"
-    r"|\b(?:don't|do not) know",
+    r"(?:determin|tell|say|answer|solv|calculat|comput|know|work|help)"
+    r"|\b(?:not enough|insufficient) (?:information|data)|\b(?:don't|do not) know",
     re.I,
 )
 _NO_NUMBER = re.compile(r"(?:unknown|none|nan|undefined|n/a|inf(?:inity|inite)?|\\infty|∞|unclear)\W*$", re.I)
@@ -68,9 +71,10 @@ _CONFIRMS = re.compile(
     r"\b(?:yes|holds|confirm\w*|checks out|same|was right|(?:is|'s) (?:right|correct))\b", re.I
 )
 _DANGLES = re.compile(
-    r"(?:[-+×*/÷=,:(]|\b(?:by|the|an?|and|or|of|to|is|are|so|we|with|for|from|then|plus|minus|times|that|which"
+    r"(?:[-+×*/÷=,:(]|\b(?:by|the|an?|and|or|of|to|is|are|so|we|with|for|from|then|plus|minus|that|which"
     r"|has|gives|get|equals|be|she|he|they|need|must|will|add|subtract|multiply|divide))$"
-    r"|\b(?:we (?:need|must|have) to|(?:next|now|then),? we|let's|let me(?! know))\b[^.!?=\n]*[a-z]$",
+    r"|\b(?:we (?:need|must|have) to|(?:next|now|then),? we|let's|let me(?! know))\b[^.!?=\n]*[a-z]$"
+    r"|[.\n] ?(?:\w+ing|so|then|next|now|therefore|thus)\b[a-z, ]*$",
     re.I,
 )
 
@@ -92,7 +96,7 @@ def parse_target(target: str) -> Fraction | None:
 def read_number(text: str, question: str = "", cut_off: bool = False) -> Fraction | None:
     given = _given(question)
     text, ran_on = own_part(text, question, lambda part: bool(re.search(r"(?:=|\bis|####) \W{0,3}\d", part)))
-    marked = clean(text)
+    marked = _without_numbering(clean(text))
     bold = [span.replace(BOLD, "") for span in re.findall(f"{BOLD}[^{BOLD}\n]{{1,80}}{BOLD}", marked)]
     text = marked.replace(BOLD, "")
     cut_off = cut_off and not ran_on
@@ -103,13 +107,21 @@ def read_number(text: str, question: str = "", cut_off: bool = False) -> Fractio
     statements = [*islice(_stated(text, given, bold), 1), *_shown(text, sentences, given, bold, unfinished)]
     held = settle(text, statements)
     if held or unfinished:
-        return held and held.value
+        return held.value if held else None
     return _last_said(sentences, given, bold)
 
 
 @lru_cache(maxsize=4096)
 def _given(question: str) -> Given:
     return frozenset(quantity.value for quantity in find_quantities(clean(question)))
+
+
+def _without_numbering(text: str) -> str:
+    """The numbers of steps and of list items are no results."""
+    text = re.sub(r"(?i)\bstep \d\d?\b", "step", text)
+    item = rf"(?m)^(?:#+ )?{BOLD}?({{}})[.)] "
+    is_list = re.search(item.format("1"), text) and re.search(item.format("2"), text)
+    return re.sub(item.format(r"\d\d?"), "", text) if is_list else text
 
 
 def _sentences(text: str) -> Iterator[tuple[int, str]]:
@@ -130,7 +142,7 @@ def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Frac
         end = gap.end() + len(sentence)
         if cue[0] == BOX:
             sentence = text[cue.end() : cue.end() + 2 * REACH].partition(END_BOX)[0]
-        clause = _main_clause(sentence)
+        clause = _main_clause(sentence, stated=True)
         numbers = list(find_quantities(clause))
         if not numbers and _NO_NUMBER.match(clause):
             yield Statement(cue.end(), Rank.STATED, None)
@@ -145,9 +157,14 @@ def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Frac
         listed = direct and re.fullmatch(r"\d\.", sentence) and re.match(r" \w", text[end : end + 2])
         if listed and ("\n" in gap[0] or cue[0] == "####"):  # the first step of a numbered list
             continue
-        if direct and "=" not in clause[numbers[0].end :]:
-            if not (numbers[0].in_words and re.match(r" of\b", clause[numbers[0].end :])):
-                yield Statement(cue.end(), Rank.STATED, _sole_value(clause, numbers, 0))
+        rest = clause[numbers[0].end :]
+        sum_first = re.match(r"[^=,\d]*\d[^=]*=", rest) or (
+            len(numbers) > 1 and _OPERATOR.fullmatch(clause, numbers[0].end, numbers[1].start)
+        )
+        if direct and not sum_first and not _is_working(rest, text[end : end + REACH], cue[0]):
+            if not (numbers[0].in_words and rest.startswith(" of ")):  # "one of those"
+                value = None if is_alternative(text, cue.start()) else _sole_value(clause, numbers, 0)
+                yield Statement(cue.end(), Rank.STATED, value)
             continue
         # "Answer:" and "####" may only head the working, which then goes on.
         final = cue[0] == BOX or "final" in text[max(cue.start() - 8, 0) : cue.end()].lower()
@@ -156,6 +173,12 @@ def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Frac
         goes_on = (re.search(r"\d", follows) if heads else last_equation > end) and not _ASIDE.match(follows)
         if (final or not goes_on) and (number := _pick(clause, given, bold)):
             yield Statement(cue.end(), Rank.STATED, number.value)
+
+
+def _is_working(rest: str, following: str, cue: str) -> bool:
+    """As in "Answer: 16 eggs are laid each day. So 16 - 7 = 9", where a number only opens the working."""
+    is_sentence = len(rest.split()) > 2 and not re.match(r"%?[,(]| \(", rest)
+    return cue.lower() == "answer:" and is_sentence and "=" in following and not _ASIDE.match(following)
 
 
 def _shown(
@@ -180,20 +203,18 @@ def _shown(
     for start, sentence in sentences[1:][-3:]:
         number = _pick(_main_clause(sentence[: 2 * REACH]), given, bold)
         remark = _ASIDE.match(sentence) or sentence.endswith("?")
-        if number and not remark and not _CONFIRMS.search(text, start + number.end):
-            if corrects(text, 0, start + number.start + 1) and not number.in_words:
-                yield Statement(start + number.start + 1, Rank.HINTED, number.value)
+        if not number or number.in_words or remark or _CONFIRMS.search(text, start + number.end):
+            continue
+        if corrects(text, 0, start + number.start + 1):
+            yield Statement(start + number.start + 1, Rank.HINTED, number.value)
 
 
 def _last_said(sentences: list[tuple[int, str]], given: Given, bold: list[str]) -> Fraction | None:
     """With no stated answer: the last result, where one in bold outweighs the remarks after it."""
-    checks = [index for index, (_, text) in enumerate(sentences) if index and _ASIDE.match(text)]
-    if checks and not _CONCLUDES.match(sentences[-1][1]):
-        if any("=" in text or _CONCLUDES.match(text) for _, text in sentences[: checks[-1]]):
-            sentences = sentences[: checks[-1]] if len(sentences) - checks[-1] <= 3 else sentences
+    sentences = _without_closing_check(sentences)
     has_digits = any(re.search(r"\d", text) for _, text in sentences)
     last: Quantity | None = None
-    worked = False
+    worked = compares = False
     for index in reversed(range(len(sentences))):
         sentence = sentences[index][1]
         if last is None and _GIVES_UP.search(sentence):
@@ -201,20 +222,34 @@ def _last_said(sentences: list[tuple[int, str]], given: Given, bold: list[str]) 
         number = _pick(_main_clause(sentence[-2 * REACH :]), given, bold)
         if not number or sentence.endswith("?") or (index and _ASIDE.match(sentence)):
             continue
-        if number.in_words and (has_digits or number.value == 1 and len(sentence.split()) > 2):
-            if not _CONCLUDES.match(sentence) or number.value == 1:
-                continue
+        pronoun = number.value == 1 and len(sentence.split()) > 2  # "each one"
+        if number.in_words and (pronoun or (has_digits and not _CONCLUDES.match(sentence))):
+            continue
         if _is_bold(sentence, number, bold) and (not worked or index == 0 and "=" not in sentence):
             return number.value
+        compares = compares or (last is None and " than " in sentence)  # "That is 2 more than before."
         last, worked = last or number, worked or "=" in sentence
-        if _CONCLUDES.match(sentence) and (last is number or not worked and last.value in given):
+        if _CONCLUDES.match(sentence) and (
+            last is number or (not worked and (last.value in given or compares))
+        ):
             return number.value
         if worked and not bold:
             break
-    return last and last.value
+    return last.value if last else None
 
 
-def _main_clause(sentence: str) -> str:
+def _without_closing_check(sentences: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Leave out a few last sentences that only check a result which has been reached."""
+    if len(sentences) < 2 or _CONCLUDES.match(sentences[-1][1]):
+        return sentences
+    for index in range(max(len(sentences) - 3, 1), len(sentences)):
+        reached = any("=" in text or _CONCLUDES.match(text) for _, text in sentences[:index])
+        if reached and _ASIDE.match(sentences[index][1]):
+            return sentences[:index]
+    return sentences
+
+
+def _main_clause(sentence: str, stated: bool = False) -> str:
     """The sentence without the reasons and brackets that follow its first number."""
     first = next(iter(find_quantities(sentence)), None)
     if first is None:
@@ -223,12 +258,11 @@ def _main_clause(sentence: str) -> str:
     if not re.match(r" \(or ", rest):
         rest = _BRACKETS.sub("", rest)
     reason = _REASON.search(rest)
-    if reason and not re.search(
-        r"\b(?:so|therefore|thus|hence)\b|which (?:is|gives|makes|leaves|equals|means)", rest
-    ):
-        opens_with_reason = re.match(r"(?i)\W*(?:since|because|as|if)\b", head)
-        rest = rest if opens_with_reason else rest[: reason.start()]
-    return head + rest
+    leads_on = re.match(r"(?i)\W*(?:since|because|as|if|given)\b", head) or "not " in head[-20:]
+    leads_on = leads_on or re.search(r"\b(?:so|therefore|thus|hence)\b", rest)
+    if reason is None or leads_on or ("=" in rest and not stated):
+        return head + rest
+    return head + rest[: reason.start()]
 
 
 def _pick(clause: str, given: Given, bold: list[str]) -> Quantity | None:
@@ -244,7 +278,10 @@ def _pick(clause: str, given: Given, bold: list[str]) -> Quantity | None:
     if results or stressed:
         place = results[0] if results else stressed[-1]
     else:
-        aside = [bool(_ADJUNCT.search(clause, max(n.start - 30, 0), n.start)) for n in numbers]
+        aside = [
+            _ADJUNCT.search(clause, max(n.start - 30, 0), n.start) or re.match(r"-[a-z]", clause[n.end :])
+            for n in numbers
+        ]
         new = [place for place in places if numbers[place].value not in given] if given else []
         money = [clause[n.start] == "$" or clause.startswith(" dollars", n.end) for n in numbers]
         main = [place for place in places if not aside[place] or money[place]]
@@ -257,7 +294,9 @@ def _sole_value(clause: str, numbers: list[Quantity], place: int) -> Fraction | 
     """The number's value, or None if it is one of two on offer or part of a sum that is not worked out."""
     for left, right in zip(numbers[max(place - 1, 0) :], numbers[max(place, 1) : place + 2], strict=False):
         between, before = clause[left.end : right.start], clause[max(left.start - 8, 0) : left.start]
-        hedged = _HEDGE.fullmatch(between) and not before.endswith("from ")
+        pair = between in (", ", " and ") and len(numbers) == 2 and not clause[right.end :].strip(".")
+        pair = pair and bool(_DIRECT.fullmatch(clause, 0, left.start))
+        hedged = (pair or _HEDGE.fullmatch(between)) and not before.endswith("from ")
         if hedged and left.value != right.value and not _is_restated(clause, left, right):
             return None
         if _OPERATOR.fullmatch(between) or (between == " and " and before.endswith("between ")):

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from coupled.graders.statements import BOX, END_BOX, tidy, unwrap
 
 NOUN = r"(?:option|choice|letter|answer|alternative|number|label|symbol)"
-_GREEK = dict(
-    zip(["alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"], "αβγδεζηθικ", strict=True)
-)
+_GREEK_NAMES = "alpha beta gamma delta epsilon zeta eta theta iota kappa"
+_GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικ", strict=True))
 _STAND_IN = 0xA000  # rare letters that replace labels such as "$" and "*", which are markup too
 
 _LEAD = re.compile(rf"(?P<noun>(?:the )?{NOUN} ?:? ?#?)?(?P<open>[(\[{{<\"']{{1,2}} ?)?", re.I)
@@ -17,7 +16,7 @@ _CLOSE = re.compile(r" ?[)\]}>\"']{1,2}")
 _JOINED = re.compile(
     r"[A-Za-z0-9_α-ω+#^/=°%]|[-'.]\w|,\d| ?[=+×^] ?\w"
 )  # "B12", "C++", "D-day", "1.5", "A = 3"
-_SEPARATOR = re.compile(r"[.:,]? ?(?:[-–—] )?[(\"']?")
+_SEPARATOR = re.compile(r"[.:,-]? ?(?:[-–—] )?[(\"']?")
 _NEXT_WORD = re.compile(r" (\w+)")
 _ARTICLE = re.compile(r"(?:the|an?) |[\"']", re.I)
 _CLAUSE_END = re.compile(
@@ -59,7 +58,7 @@ class Options:
         text = unwrap(self._replace_symbols(text))
         if "α" in self._places:
             text = re.sub(rf"\\({'|'.join(_GREEK)})\b", lambda name: _GREEK[name[1]], text)
-            text = re.sub(rf"(?im)({'|'.join(_GREEK)})(?<!\w{{8}})\b", self._spell_greek, text)
+            text = re.sub(rf"(?im)({'|'.join(_GREEK)})\b", self._spell_greek, text)
         return _plain(re.sub(rf"(\*\*|__)({self.pattern})\1", r"(\2)", text))
 
     def read(self, text: str, start: int) -> Mention | None:
@@ -129,7 +128,7 @@ class Options:
         return Mention(None if twins else place, end, labelled=False, quoted=True)
 
     def _spell_greek(self, name: re.Match[str]) -> str:
-        """ "Answer: beta" names a label, unless the word is part of another or of an option."""
+        """The word "beta" names a label, unless the word is part of another or of an option."""
         word, before = name[1].lower(), name.string[max(name.start() - 1, 0) : name.start()]
         return name[0] if before.isalnum() or any(word in text for text in self.texts) else _GREEK[word]
 
@@ -146,7 +145,8 @@ class Options:
             *zip("`\"'", "`\"'", strict=True),
         ]
         wrapped = "|".join(rf"(?<={re.escape(a)})\\?(?:{symbol})(?={re.escape(b)})" for a, b in pairs)
-        alone = rf"(?:(?<![^\s:：>])(?!\*\*\*)|(?<=\s\*\*)|(?<=^\*\*))\\?(?:{symbol})(?=[.,:;)]?(?:\*\*)?\.?(?:\s|$)|</)"
+        opens = r"(?:(?<![^\s:：>])(?!\*\*\*)|(?<=\s\*\*)|(?<=^\*\*))"
+        alone = rf"{opens}\\?(?:{symbol})(?=[.,:;)]?(?:\*\*)?\.?(?:\s|$)|</)"
 
         def replace(found: re.Match[str]) -> str:
             label, start, end = found[0].lstrip("\\"), found.start(), found.end()

@@ -1,5 +1,6 @@
 """Finds the numbers in a text, each as a whole and with its exact value."""
 
+import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
@@ -12,9 +13,13 @@ from coupled.graders.statements import tidy, unwrap
 MAX_DIGITS = 200
 BOLD = "\ue002"  # stands on both sides of bold text
 
-_SMALL = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
-_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
-_WORDS = {word: n for n, word in enumerate(_SMALL)} | {word: 20 + 10 * n for n, word in enumerate(_TENS)}
+_SMALL = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen
+"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {word: n for n, word in enumerate(_SMALL.split())}
+_WORDS |= {word: 20 + 10 * n for n, word in enumerate(_TENS.split())}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _PARTS = {
     "half": 2,
@@ -33,7 +38,8 @@ _DIGITS = r"(?:\d{1,3}(?: \d{3})++(?![\d/-])(?:\.\d++)?|\d++(?:[.,]\d++)*+|\.\d+
 _NUMBER = re.compile(
     rf"""
     (?=[-–$\d.]|\b[aefmnostz])  # only for speed
-    (?P<sign>(?<![\w)%]) (?<![\d)%][ ]) [-–] (?=[$\d.\\]) | \b(?:negative|(?:(?<=\bis[ ])|(?<!\w[ ]))minus)[ ])?
+    (?P<sign>(?<![\w)%]) (?<![\d)%][ ]) [-–] (?=[$\d.\\])
+      | \b(?:negative|(?:(?<=\b(?:is|to|at|be|of)[ ])|(?<!\w[ ]))minus)[ ])?
     (?P<money>\$[ ]?(?P<inner_sign>-)?)?
     (?:
         (?<![A-Za-z\d_^.]) (?<![\^_]\{{) (?:(?P<whole>\d++)(?:[ ]|[ ]and[ ]|-)(?=\d++/\d))?
@@ -42,7 +48,7 @@ _NUMBER = re.compile(
           | (?:e|(?<=\b10)(?P<ten>\^)\{{?)(?P<e>[-+]?\d++)(?(ten)\}}?)
           | [ ]?[x×*][ ]?10\^[{{(]?(?P<power>[-+]?\d++)[}})]? )?
         (?P<half>[ ]and[ ]a[ ]half\b)?
-        (?:[ ](?P<scale>{_SCALE})\b | (?P<k>k\b))?
+        (?: (?P<scales>(?:[ ](?:{_SCALE})\b){{1,3}}) | (?P<short>(?:k|m|bn?)\b) )?
       | \b(?P<words>(?:{_WORD}|a(?=[ ](?:{_SCALE})))\b
             (?:(?:[ -]|(?<=[dn])[ ]and[ ])(?:{_WORD}|{_SCALE})\b){{0,20}})
         (?:(?P<words_half>[ ]and[ ]a[ ]half\b) | (?:[ -](?P<part>{"|".join(_PARTS)})s?\b)
@@ -52,8 +58,16 @@ _NUMBER = re.compile(
     re.I | re.X,
 )
 # What makes a number a mere piece: of a time, a range, a date, a power, a root or a formula.
-_PIECE_BEFORE = re.compile(r"(?:\d[:/^–-]|\\sqrt ?[{(]?|√ ?\(?|\bsqrt\(|\\frac\{|\}\{|π/|\\pi/|\^[({]?-)$")
-_PIECE_AFTER = re.compile(r"[:/–-]\d|\^(?!\{?\\circ)| ?(?:\\pi|π|\\sqrt|√)|\}\{")
+_PIECE_BEFORE = re.compile(
+    r"(?:\d[:/^–-]|\\sqrt ?[{(]?|√ ?\(?|\bsqrt\(|\\frac\{|\}\{|π/|\\pi/|\^[({]?-)\Z"
+    r"|\\overline\{\Z"
+)
+# Two units in a row, as in "2 hours 30 minutes".
+_LARGER_UNIT = re.compile(r"\d (?:hours?|feet|foot),? (?:and )?\Z")
+_PIECE_AFTER = re.compile(
+    r"[:/–-]\d|\^(?!\{?\\circ)| ?(?:\\pi|π|\\sqrt|√)|\}\{|\.?\\overline"
+    r"| hours?,? (?:and )?\d+ min| f[eo]{2}t,? (?:and )?\d+ in"
+)
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
@@ -73,6 +87,8 @@ def clean(text: str) -> str:
     text = re.sub(r"\\(?:textbf|mathbf)\{([^{}]{0,80})\}", r"**\1**", text)
     text = re.sub(r"[¼-¾⅐-⅞]", lambda sign: " " + normalize("NFKC", sign[0]), unwrap(text)).replace("⁄", "/")
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: "^" + power[0].translate(_SUPERSCRIPTS), text)
+    text = re.sub(r"(?<=\d) dollars? and (\d\d?) cents?", lambda cents: f".{int(cents[1]):02} dollars", text)
+    text = re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
     text = re.sub(r"\\[dtc]?frac", r"\\frac", text)
     text = re.sub(
         r"\\frac ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d))", _slash, text
@@ -100,7 +116,9 @@ def find_quantities(text: str) -> tuple[Quantity, ...]:
 
 def _quantity(found: re.Match[str]) -> Quantity:
     text, (start, end) = found.string, found.span()
-    piece = _PIECE_BEFORE.search(text, max(start - 8, 0), start) or _PIECE_AFTER.match(text, end)
+    piece = _PIECE_BEFORE.search(text, max(start - 14, 0), start) or _PIECE_AFTER.match(text, end)
+    if text.startswith((" min", " inch"), end):
+        piece = piece or _LARGER_UNIT.search(text, max(start - 14, 0), start)
     return Quantity(start, end, None if piece else _value(found), bool(found["words"]))
 
 
@@ -136,7 +154,9 @@ def _from_digits(found: re.Match[str]) -> Fraction | None:
     value = (
         value / under * Fraction(10) ** exponent + int(found["whole"] or 0) + Fraction(bool(found["half"]), 2)
     )
-    return value * (1000 if found["k"] and found["money"] else _SCALES.get((found["scale"] or "").lower(), 1))
+    if found["money"] and found["short"]:  # "$5k"; with no currency the letter is a unit
+        value *= {"k": 10**3, "m": 10**6}.get(found["short"].lower(), 10**9)
+    return value * math.prod(_SCALES.get(word, 1) for word in (found["scales"] or "").casefold().split())
 
 
 def _decimal(digits: str) -> Fraction | None:

@@ -28,11 +28,13 @@ IS = (
 # "The answer is", "Final answer:", "####" and their kin, up to where the answer starts.
 ANSWER_CUE = (
     r"(?:\b(?:answers?|ans)\b(?: (?:choice|option|letter))?"
-    r"(?: (?:here|now|overall|again)| (?:to|for|from|among|of|in|based on|that) [^\n.:=]{1,80}?| \([^\n()]{1,30}\))?"
+    r"(?: (?:here|now|overall|again)| (?:to|for|from|among|of|in|based on|that) [^\n.:=]{1,80}?"
+    r"| \([^\n()]{1,30}\))?"
     rf"(?:{IS} ?:?|\"? ?(?::|=|->|=>|→|⇒|[-–—](?= )|(?=\n)))"
-    r"|\b(?:antwort|réponse|respuesta|resposta|risposta|antwoord|ответ)(?: (?:correcte|correcta|correta|final))?"
+    r"|\b(?:antwort|réponse|respuesta|resposta|risposta|antwoord|ответ)"
+    r"(?: (?:correcte|correcta|correta|final))?"
     r"(?: (?:ist|lautet|est|es|é|è|is)\b ?:?| ?:)"
-    r"|(?:答案|答え|정답)(?:是|为|は|은)? ?:?|<answer>|(?<!#)####(?!#))"
+    r"|\bans\.|(?:答案|答え|정답)(?:是|为|は|은)? ?:?|<answer>|(?<!#)####(?!#))"
 )
 SENTENCE_END = re.compile(r"[.!?](?<!\b(?:Mr|Ms|Dr|vs)\.)(?<!\bMrs\.)[\"')]?(?=\s|$)|[\n。]")
 
@@ -44,10 +46,11 @@ _CORRECTION = re.compile(
     re.I,
 )
 _NOT_MEANT = re.compile(
-    r"(?:\b(?:if|whether|unless|suppose|supposing|assume|assuming|were)(?: that)?"
+    r"(?:\b(?:if|whether|unless|(?<!\bi )(?:suppose|assume)|supposing|assuming|were)(?: that)?"
     r"|\b(?:not|n't|never) (?:think|believe|say|mean|sure|claim|conclude)(?: that)?|n't (?:think|believe|say)"
-    r"|\b(?:might|may|could|would|often|people|students|some|many) (?:think|say|assume|guess|believe|argue)(?: that)?"
-    r"|\btempt\w+ to \w+(?: that)?)"
+    r"|\b(?<!\bi )(?:might|may|could|would|often|people|students|some|many) "
+    r"(?:think|say|assume|guess|believe|argue)(?: that)?"
+    r"|\b(?:tempt\w+ to \w+|thought|assumed|guessed)(?: that)?)"
     r"(?: (?:the|my|our|an?|correct|right|final|best|option|choice|it))* ?\(?\Z"
     r"|(?<!\bis )\b(?:wrong|incorrect|tempting|mistaken|previous|earlier|other|worst) \Z",
     re.I,
@@ -65,6 +68,7 @@ _WRAPPER = re.compile(
     r"\{((?:[^{}]|\{[^{}]{0,80}\}){0,400})\}"
 )
 _BOX = re.compile(r"\\?\b(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,200}\}){0,400})\}")
+_OR_BOXES = re.compile(f"{BOX}([^{BOX}]*){END_BOX},? or {BOX}([^{BOX}]*){END_BOX}\\Z")
 _NOISE = re.compile(
     r"\\[()\[\]]|\\(?:left|right|displaystyle|quad)\b|</?(?:b|i|u|em|strong|p|span)>|`|\r|\u200b"
 )
@@ -107,6 +111,12 @@ def is_meant(text: str, start: int, end: int) -> bool:
     return not _NOT_MEANT.search(text, max(start - 60, 0), start) and not text.startswith("?", end)
 
 
+def is_alternative(text: str, start: int) -> bool:
+    """Whether the box at `start` is the second in "\\boxed{1} or \\boxed{2}", with another content."""
+    found = _OR_BOXES.search(text, max(start - REACH, 0), text.find(END_BOX, start, start + REACH) + 1)
+    return bool(found and found[1] != found[2])
+
+
 def sentence_from(text: str, start: int) -> str:
     """The rest of the sentence, with the mark that ends it."""
     end = SENTENCE_END.search(text, start, start + 2 * REACH)
@@ -138,6 +148,7 @@ def unwrap(text: str) -> str:
     text = text.translate(_PLAIN_FORMS)
     for _ in range(2):
         text = _WRAPPER.sub(r"\1", text)
+    text = re.sub(r"\\boxed ([^\s{$]{1,40})", r"\\boxed{\1}", text)
     text = _NOISE.sub("", _BOX.sub(rf"{BOX}\1{END_BOX}", text))
     return tidy(text)
 

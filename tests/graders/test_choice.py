@@ -180,6 +180,19 @@ def test_every_phrasing_reads_the_same_under_every_label(enumerator):
         ("B, because A is not magnetic.", "B"),
         ("Answer: B, A is not magnetic.", "B"),
         ("C is my answer.", "C"),
+        ("I would say the answer is B.", "B"),
+        ("Ans. B", "B"),
+        ("I think B.", "B"),
+        ("Option (D) best describes it.", "D"),
+        ("That makes B the correct answer.", "B"),
+        ("The answer is not A but B.", "B"),
+        ("The answer is D, although I first thought the answer was A.", "D"),
+        ("The answer is (A)-(C).", None),
+        ("\\boxed{A} or \\boxed{B}", None),
+        (
+            "The answer is B\n\nWhich shape has three sides?\nA. square\nB. circle\nC. triangle\nAnswer: C",
+            "B",
+        ),
         ("A is wrong\nAnswer: C", "C"),
         ("My choice: D", "D"),
         ("I would eliminate A and choose C.", "C"),
@@ -240,6 +253,11 @@ def test_a_cut_off_reply_counts_only_what_it_has_stated():
     assert read("Rust forms on (B) iron", cut_off=True) is None
     assert read("Consider each.\nA. copper", cut_off=True) is None
     assert read("B. iron\n\nIt rusts bec", cut_off=True) == "B"
+    assert read("The metal that rusts is iron. It reacts wi", cut_off=True) == "B"
+    assert read("A. copper\nB. ir", cut_off=True) is None
+    assert (
+        read_choice("1. Yes, because there w", ["Yes, because there was one", "No"], "12", cut_off=True) == 0
+    )
 
 
 @SEEDED

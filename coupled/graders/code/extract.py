@@ -197,7 +197,9 @@ def _changed(node: ast.stmt) -> set[str]:
 
 def _used(node: ast.AST) -> set[str]:
     """The module's names that a statement reads."""
-    read, local, declared = set(), set(), set()
+    read: set[str] = set()
+    local: set[str] = set()
+    declared: set[str] = set()
     for part in ast.walk(node):
         if isinstance(part, ast.Name):
             (read if isinstance(part.ctx, ast.Load) else local).add(part.id)

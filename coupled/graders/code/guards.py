@@ -11,7 +11,16 @@ import struct
 from collections.abc import Callable
 
 # No call here starts a process, opens a socket, sends a signal or changes a file's mode or owner.
-ALLOWED = ["read", "write", "readv", "writev", "pread64", "pwrite64", "lseek", "close", "open", "openat", "dup", "dup2", "dup3", "pipe", "pipe2", "ftruncate", "fsync", "stat", "lstat", "fstat", "newfstatat", "statx", "access", "faccessat", "faccessat2", "readlink", "readlinkat", "getdents64", "getcwd", "chdir", "fchdir", "mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "rename", "renameat", "renameat2", "mmap", "munmap", "mremap", "mprotect", "madvise", "brk", "futex", "rseq", "set_robust_list", "sched_yield", "sched_getaffinity", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "alarm", "setitimer", "getitimer", "pause", "restart_syscall", "poll", "ppoll", "select", "pselect6", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "getsockname", "recvfrom", "sendto", "nanosleep", "clock_nanosleep", "clock_gettime", "clock_getres", "gettimeofday", "time", "times", "getrusage", "getrlimit", "getpid", "gettid", "getppid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "uname", "sysinfo", "exit", "exit_group"]
+ALLOWED = """
+    read write readv writev pread64 pwrite64 lseek close open openat dup dup2 dup3 pipe pipe2 ftruncate
+    fsync stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64
+    getcwd chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 mmap munmap mremap
+    mprotect madvise brk futex rseq set_robust_list sched_yield sched_getaffinity rt_sigaction
+    rt_sigprocmask rt_sigreturn sigaltstack alarm setitimer getitimer pause restart_syscall poll ppoll
+    select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait getsockname recvfrom sendto nanosleep
+    clock_nanosleep clock_gettime clock_getres gettimeofday time times getrusage getrlimit getpid gettid
+    getppid getuid geteuid getgid getegid getrandom uname sysinfo exit exit_group
+"""
 _ALL = 2**64 - 1
 _CLONE_THREAD = 0x10000
 # (call, argument, mask, value): allowed where the masked argument has that value.
@@ -65,7 +74,7 @@ def _seccomp_program() -> "ctypes.Array[ctypes.c_char]":
         if number >= 0 and library.seccomp_rule_add_array(rules, action, number, bool(condition), condition):
             raise SystemExit(f"libseccomp refused a rule for {name}")
 
-    for name in ALLOWED:
+    for name in ALLOWED.split():
         add(name, _ALLOW)
     for name, argument, mask, value in ALLOWED_IF:
         add(name, _ALLOW, struct.pack("IIQQ", argument, _MASKED_EQUAL, mask, value))

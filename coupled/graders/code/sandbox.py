@@ -38,15 +38,17 @@ class Server:
     """One server process. `method` is one of METHODS, or "none"."""
 
     def __init__(self, method: str, timeout: float, memory_mb: int) -> None:
-        self.method, self._limits = method, {"timeout": timeout, "memory_mb": memory_mb}
+        self.method, self._timeout, self._memory_mb = method, timeout, memory_mb
         self._process: subprocess.Popen[bytes] | None = None
 
-    def run(self, program: Program) -> str:
+    def run(self, program: Program, timeout: float | None = None) -> str:
         """The outcome: "passed", "failed" or "timeout"."""
+        limits = {"timeout": timeout or self._timeout, "memory_mb": self._memory_mb}
+        job = json.dumps({"program": asdict(program), **limits}).encode()
         try:
-            return self._ask(program)
+            return self._ask(job)
         except ServerError:  # it ends when it cannot clear up after the program before
-            return self._ask(program)
+            return self._ask(job)
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -59,11 +61,11 @@ class Server:
             with suppress(RecursionError):
                 self._scratch.cleanup()
 
-    def _ask(self, program: Program) -> str:
+    def _ask(self, job: bytes) -> str:
         process = self._process or self._start()
         assert process.stdin and process.stdout and process.stderr
         with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(asdict(program)).encode() + b"\n")
+            process.stdin.write(job + b"\n")
             process.stdin.flush()
         if outcome := process.stdout.readline().decode().strip():
             return outcome
@@ -84,7 +86,7 @@ class Server:
             self._scratch = tempfile.TemporaryDirectory(prefix="coupled-", ignore_cleanup_errors=True)
             scratch = self._scratch.name
         settings = {"method": self.method, "scratch": scratch, "readable": readable, "packages": packages}
-        command += [python, "-S", "-s", "-P", "-B", str(SERVER), json.dumps(settings | self._limits)]
+        command += [python, "-S", "-s", "-P", "-B", str(SERVER), json.dumps(settings)]
         environment = {"HOME": scratch, "TMPDIR": scratch, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
         environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
         if "LD_LIBRARY_PATH" in os.environ:  # a cluster's Python often cannot start without it
@@ -157,10 +159,10 @@ def _working_server(timeout: float, memory_mb: int, unsafe: bool) -> Server:
 
 def _self_test(server: Server) -> None:
     def outcome(body: str) -> str:
-        return server.run(Program("", f"def f():\n    {body}", "def check(f):\n    assert f()", "f"))
+        return server.run(Program("", f"def f():\n    {body}", "assert f()", "f"), timeout=60)
 
     if outcome("return len(bytes(2**20))") != "passed" or outcome("return False") != "failed":
-        raise ServerError("a trial program went wrong; are timeout and memory_mb too low?")
+        raise ServerError("a trial program went wrong; is memory_mb too low?")
     with tempfile.NamedTemporaryFile() as outside:
         if server.method != "none" and outcome(f"return open({outside.name!r})") != "failed":
             raise ServerError("a trial program could read a file outside its folder")
@@ -175,4 +177,6 @@ def _bubblewrap(readable: list[str], scratch: str) -> list[str]:
         command += ["--ro-bind", path, path]
     for device in (os.devnull, "/dev/urandom"):
         command += ["--dev-bind", device, device]
-    return [*command, "--size", str(SCRATCH_BYTES), "--tmpfs", scratch, "--remount-ro", "/"]
+    if b"--size" in subprocess.run([bwrap, "--help"], capture_output=True).stdout:  # since version 0.7
+        command += ["--size", str(SCRATCH_BYTES)]
+    return [*command, "--tmpfs", scratch, "--remount-ro", "/"]

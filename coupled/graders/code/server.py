@@ -41,21 +41,21 @@ def main() -> None:
         confine = guards["prepare"](settings["readable"], scratch, settings["method"] == "landlock")
     with open(0, "rb", closefd=False) as requests:  # sys.stdin stays untouched, for the programs
         for line in requests:
-            outcome = supervise(json.loads(line), settings, confine)
+            outcome = supervise(json.loads(line), scratch, confine)
             os.write(1, f"{outcome}\n".encode())
             for entry in os.scandir(scratch):
                 (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
 
 
-def supervise(job: dict[str, str], settings: dict[str, Any], confine: Callable[[], None] | None) -> str:
-    """ "passed" only if the child sent the proof that its tests ended; its exit status means nothing."""
+def supervise(job: dict[str, Any], scratch: str, confine: Callable[[], None] | None) -> str:
+    """A program passes only if it sends the proof that its tests ended. Its exit status means nothing."""
     proof = os.urandom(16)
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
-        run_child(job, settings, confine, writer, proof)
+        run_child(job, scratch, confine, writer, proof)
     os.close(writer)
-    deadline, received, outcome = time.monotonic() + settings["timeout"], b"", "failed"
+    deadline, received, outcome = time.monotonic() + job["timeout"], b"", "failed"
     while len(received) <= len(proof):
         ready, _, _ = select.select([reader, 0], [], [], max(deadline - time.monotonic(), 0))
         if reader not in ready:
@@ -75,25 +75,25 @@ def supervise(job: dict[str, str], settings: dict[str, Any], confine: Callable[[
 
 
 def run_child(
-    job: dict[str, str], settings: dict[str, Any], confine: Callable[[], None] | None, pipe: int, proof: bytes
+    job: dict[str, Any], scratch: str, confine: Callable[[], None] | None, pipe: int, proof: bytes
 ) -> NoReturn:
     write, leave = os.write, os._exit  # the program may replace these in their module
     try:
         os.setsid()
-        os.chdir(settings["scratch"])
+        os.chdir(scratch)
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):
             os.dup2(nothing, stream)
-        limit(resource.RLIMIT_CPU, int(settings["timeout"] * (os.cpu_count() or 1)) + 2)  # if the server dies
+        limit(resource.RLIMIT_CPU, int(job["timeout"] * (os.cpu_count() or 1)) + 2)  # if the server dies
         limit(resource.RLIMIT_FSIZE, MAX_FILE_BYTES)
         limit(resource.RLIMIT_CORE, 0)
         limit(resource.RLIMIT_NOFILE, 256)
         if sys.platform == "linux":
-            limit(resource.RLIMIT_AS, settings["memory_mb"] * 2**20)
+            limit(resource.RLIMIT_AS, job["memory_mb"] * 2**20)
         if confine:
             confine()
         write(pipe, b"+")
-        run_tests(**job)
+        run_tests(**job["program"])
         write(pipe, proof)
     finally:
         leave(0)

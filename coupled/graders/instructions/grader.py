@@ -70,8 +70,8 @@ def _argument(kind: str, parameter: inspect.Parameter, value: Any) -> Any:
         if type(value) in (int, float) and value >= 0 and value % 1 == 0:  # tables turn 3 into 3.0
             return int(value)
     elif parameter.annotation is str:
-        known = RELATIONS if parameter.name.endswith("relation") else None
-        known = tuple(languages()) if parameter.name == "language" else known
+        known = set(RELATIONS) if parameter.name.endswith("relation") else None
+        known = languages() if parameter.name == "language" else known
         if isinstance(value, str) and value.strip() and (known is None or value in known):
             return value
     elif isinstance(value, list) and value and all(isinstance(word, str) and word for word in value):

@@ -8,11 +8,13 @@ from pathlib import Path
 from langdetect import DetectorFactory, LangDetectException
 from langdetect.detector_factory import PROFILES_DIRECTORY
 
-_ABBREVIATIONS = frozenset(
-    ["mr", "mrs", "ms", "dr", "prof", "st", "jr", "sr", "vs", "inc", "co", "corp", "ltd", "gen", "gov", "sen", "rep", "rev", "lt", "col", "sgt", "mt", "ft", "ave", "jan", "feb", "aug", "sept", "sep", "oct", "nov", "dec", "u.s", "u.k", "u.n", "u.s.a", "a.m", "p.m", "ph.d", "d.c", "l.a", "n.y"]
-)
-_TITLES = frozenset(["mr", "mrs", "ms", "dr", "prof", "st", "vs", "gen", "gov", "sen", "rep", "rev", "lt", "col", "sgt", "mt"])
-_OPENERS = frozenset(["the", "it", "he", "she", "they", "we", "i", "this", "these", "but", "however", "in", "there", "if", "while"])
+_SHORTENED = """
+    mr mrs ms dr prof st jr sr vs inc co corp ltd gen gov sen rep rev lt col sgt mt ft ave jan feb aug
+    sept sep oct nov dec u.s u.k u.n u.s.a a.m p.m ph.d d.c l.a n.y
+"""
+_ABBREVIATIONS = frozenset(_SHORTENED.split())
+_TITLES = set("mr mrs ms dr prof st vs gen gov sen rep rev lt col sgt mt".split())  # noqa: SIM905
+_OPENERS = set("the it he she they we i this these but however in there if while".split())  # noqa: SIM905
 _WORD_PARTS = re.compile(r"""[^\s,;:!?()\[\]{}<>"“”@#$%&*]+""")
 _CLITIC = re.compile(r"(?i)(?<=\w)(?=(?:n't|'s|'m|'d|'ll|'re|'ve)\b)|--|\.\.\.|[‘’]")
 

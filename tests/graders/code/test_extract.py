@@ -74,7 +74,8 @@ def half_of_five(reply, prompt=PROMPT, chat=True):
         fenced("TWO = 2\ndef half(n):\n    return (n + 1) // TWO\n") + fenced("TWO = 1\n"),
         fenced("import functools\n" + RIGHT + "half = functools.cache(half)\n"),
         fenced("half = lambda n: (n + 1) // 2\n"),
-        'Text first.\nS = """\nnot code\n"""\n@(lambda f: f)\ndef half(n):\n    return len(S.split()) + 1\nBye now.',
+        'Text first.\nS = """\nnot code\n"""\n@(lambda f: f)\n'
+        "def half(n):\n    return len(S.split()) + 1\nBye now.",
     ],
 )
 def test_the_function_on_offer_is_found(reply):

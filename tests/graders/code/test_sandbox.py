@@ -28,7 +28,7 @@ def program(body):
 def start(method, timeout=20.0):
     server = Server(method, timeout, 512)
     try:
-        server.run(program("pass"))
+        server.run(program("pass"), timeout=60)
     except ServerError as error:
         pytest.skip(f"no {method} here: {error}")
     return server
@@ -43,8 +43,9 @@ def confined(request, tmp_path_factory):
             assert "= 444," in guards
             (copy / "guards.py").write_text(guards.replace("= 444,", "= 99999,"))
             patch.setattr(sandbox, "SERVER", copy / "server.py")
-        with closing(start(request.param.split()[0])) as server:
-            yield server
+        server = start(request.param.split()[0])
+    with closing(server):
+        yield server
 
 
 @pytest.fixture(scope="module")
