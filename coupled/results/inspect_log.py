@@ -14,6 +14,7 @@ from coupled.digest import digest
 from coupled.errors import UserError, note
 from coupled.files.limits import check_size
 from coupled.files.text import parse_json, read_json
+from coupled.results.wording import counted
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -37,7 +38,7 @@ def read_log(path: Path) -> pd.DataFrame:
             f"{path} has no scored samples. Run Inspect with scoring, and without --no-log-samples."
         )
     if unscored := sum(not sample.get("scores") for sample in samples):
-        note(f"{unscored} samples of {path} have no score, as after an error, and are left out.")
+        note(f"Left out {counted(unscored, 'sample')} of {path} with no score, as after an error.")
     generation = {**(log.get("plan", {}).get("config") or {}), **(about.get("model_generate_config") or {})}
     return rows.assign(
         model=about["model"],

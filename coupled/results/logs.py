@@ -8,7 +8,7 @@ import pandas as pd
 from coupled.errors import UserError, note
 from coupled.results import inspect_log, lm_eval
 from coupled.results.rows import TEXT, normalize, to_labels
-from coupled.results.where import listing
+from coupled.results.wording import listing
 
 _PEEK = 2**20  # a first record holds a few-shot prompt for each option
 _SERIES = ["dataset", "format", "model"]

@@ -85,7 +85,7 @@ class Outbox:
         if problem and self._unsent(parcels, online=False):
             self._send(parcels, "offline")
         source = "/".join(filter(None, [self._entity, self.options.project, self.options.group]))
-        lines = [f"wandb: uploaded {self._uploaded} runs to wandb://{source}"] if self._uploaded else []
+        lines = [f"wandb: uploaded {self._uploaded} run(s) to wandb://{source}"] if self._uploaded else []
         lines += [f"wandb: could not upload everything ({problem})."] if problem else []
         return "\n".join(filter(None, [*lines, self._sync_hint()]))
 
@@ -151,7 +151,7 @@ class Outbox:
     def _sync_hint(self) -> str:
         if count := sum(map(_is_unsynced, self.folder.glob("offline-run-*"))):
             command = f"wandb sync {shlex.quote(str(self.folder))}/offline-run-*"
-            return f"wandb: {count} runs are saved offline. To upload them, log in and run: {command}"
+            return f"wandb: {count} run(s) saved offline. To upload them, log in and run: {command}"
         return ""
 
 

@@ -21,7 +21,8 @@ from coupled.results import run_file
 from coupled.results.schema import Run
 from coupled.results.store import check_format
 from coupled.results.wandb_process import WandbFailure, WandbProcess
-from coupled.results.where import NoMatch, Where, listing, select_runs
+from coupled.results.where import NoMatch, Where, select_runs
+from coupled.results.wording import counted, listing
 
 SCHEME = "wandb://"
 TIMEOUT = 60.0  # seconds with no progress
@@ -68,7 +69,7 @@ def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]
         ) from None
     finally:
         for reason, names in skipped.items():
-            note(f"Skipped {len(names)} runs of {source} ({reason}): {listing(names, 20)}.")
+            note(f"Skipped {counted(len(names), 'run')} of {source} ({reason}): {listing(names, 20)}.")
     if not chosen:
         raise NoMatch(f"{source} has no whole run. Run the sweep again to upload them.")
     chosen.sort(key=lambda upload: upload.time)

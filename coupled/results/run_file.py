@@ -13,7 +13,7 @@ from coupled.results.parts import to_parquet
 from coupled.results.rows import CROSS, LABELS, TEXT, row_keys, to_labels
 from coupled.results.schema import Run
 from coupled.results.study import run_order
-from coupled.results.where import listing
+from coupled.results.wording import counted, listing
 
 NAME = "rows.parquet"
 _KEYS = ("sample", "prompt_hash", "basis", "scorer.")
@@ -58,9 +58,10 @@ def join(paths: Sequence[Path], runs: Sequence[Run], source: str, text: bool) ->
     prompt = ["dataset", "format", "format_digest", "mode", "question_id"]
     stale |= _differs_from_newest(rows, prompt, "prompt_hash")
     if stale.any():
+        models = listing(sorted(rows["model"][stale].unique()))
         note(
-            f"{stale.sum()} samples of {source} ({listing(sorted(rows['model'][stale].unique()))}) have an "
-            "older grader, target or prompt than its newest runs, and are left out. Run their sweep again."
+            f"Left out {counted(stale.sum(), 'sample')} of {source} ({models}) with an older grader, target "
+            "or prompt than its newest runs have. Run their sweep again."
         )
     _forget_absent_scorers(rows, runs)
     rank = np.argsort(sorted(range(len(runs)), key=lambda index: run_order(runs[index])))

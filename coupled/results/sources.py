@@ -16,7 +16,8 @@ from coupled.results.store import MARKER, Store
 from coupled.results.study import read_study
 from coupled.results.table_file import read_table_file
 from coupled.results.versions import Config, check_versions, table_configs
-from coupled.results.where import NoMatch, Where, listing, select_rows, select_runs, to_where
+from coupled.results.where import NoMatch, Where, select_rows, select_runs, to_where
+from coupled.results.wording import counted, listing
 
 Source = str | os.PathLike[str]
 
@@ -96,9 +97,7 @@ def _read_folder(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, lis
     counts = rows["run"].value_counts()
     if short := [run for run in runs if counts.get(run.key, 0) < run.questions]:
         models = listing(sorted({run.model for run in short}))
-        note(
-            f"{len(short)} runs of {name} are unfinished ({models}). Run the same sweep again to finish them."
-        )
+        note(f"{name} has {counted(len(short), 'unfinished run')} ({models}). Run the same sweep again.")
     return attach_verdicts(rows, store, text), runs, rest
 
 
@@ -109,7 +108,7 @@ def _merge(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         same = [*SETTING, "model", "seed", "question_id", "score", *(["run"] if "run" in rows else [])]
         repeated = pd.Series(row_keys(rows, same)).duplicated() & rows["seed"].notna()
         if repeated.any():
-            note(f"{repeated.sum()} samples are in several of the sources, and count once.")
+            note(f"Several sources share {counted(repeated.sum(), 'sample')}; each counts once.")
             rows = rows[~repeated]
     if "grader" in rows:
         graders = rows.groupby("dataset")["grader"].nunique()

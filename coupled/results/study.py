@@ -12,7 +12,7 @@ from coupled.errors import note
 from coupled.results.rows import CROSS, VERSIONS, spread
 from coupled.results.schema import Run
 from coupled.results.store import Store
-from coupled.results.where import listing
+from coupled.results.wording import counted, listing
 
 _RUN_LABELS = ("model", "base", "dataset", "format", "sampling", "mode", *VERSIONS, "tokenizer")
 _SAMPLES = ["sample", "run", "question_id", "prompt_hash", "finish_reason", "tokens", "seconds", "logprob"]
@@ -43,7 +43,7 @@ def read_study(store: Store, runs: Sequence[Run], text: bool = False, keys: bool
     scored = np.array([fact.get("grader", {}).get("spec", {}).get("name") != "none" for fact in facts], bool)
     if lacking := np.count_nonzero(scored[run[~graded]]):
         note(
-            f"{lacking} samples of {store.folder} have no current grade, and so no score. "
+            f"{store.folder} has {counted(lacking, 'sample')} with no current grade, and so no score. "
             "Run the same sweep again, or `analyze.py grade` on the study."
         )
     columns["finish_reason"] = _labels(samples["finish_reason"], picked)
@@ -84,9 +84,7 @@ def _current_samples(
     keys = list(dict.fromkeys([*(run.key for run in runs), *store.runs()]))
     run = _index_in(samples["run"], keys)
     if orphans := np.count_nonzero(run < 0):
-        note(
-            f"{store.folder} has {orphans} samples of unknown runs. Run the same sweep again to restore them."
-        )
+        note(f"{store.folder} has {counted(orphans, 'sample')} of unknown runs. Run the same sweep again.")
     row = np.flatnonzero((run >= 0) & (run < len(runs)))
     run = run[row]
 
@@ -98,11 +96,11 @@ def _current_samples(
     dataset = datasets.get_indexer([r.dataset for r in runs])[run]
     question = lookup[dataset, _index_in(samples["question_id"], ids)[row]]
     if unknown := np.count_nonzero(question < 0):
-        note(f"{store.folder} has {unknown} samples of unknown questions. Run the same sweep again.")
+        note(f"{store.folder} has {counted(unknown, 'sample')} of unknown questions. Run the sweep again.")
     retired = np.append(questions["retired"].to_numpy(bool), False)[question]
     if retired.any():
         count = len(np.unique(question[retired]))
-        note(f"{count} questions of {store.folder} are no longer in their dataset, and are left out.")
+        note(f"Left out {counted(count, 'question')} of {store.folder} that the dataset no longer has.")
     live = (question >= 0) & ~retired
     row, run, question = row[live], run[live], question[live]
 
@@ -116,7 +114,7 @@ def _current_samples(
     if (stale := newest[~fresh[newest]]).size:
         models = listing(sorted({runs[index].model for index in np.unique(run[stale])}))
         note(
-            f"{len(stale)} samples of {models} answer an older prompt, and are left out. "
+            f"Left out {counted(len(stale), 'sample')} of {models} that answered an older prompt. "
             "Run their sweep again."
         )
     newest = newest[fresh[newest]]

@@ -37,7 +37,7 @@ def _typed(name: str, column: pd.Series) -> pd.Series:
     """Undo what a text format does to a column: lists become JSON, and a missing value an empty cell."""
     if name in ("options", "probabilities"):
         return column.astype(object).map(lambda cell: _to_tuple(cell, () if name == "options" else None))
-    if name in LABELS or name == "target":
+    if name in LABELS or name == "target" or name.startswith("prompt."):
         labels = to_labels(column)
         cells = [_tidy(name, cell) or None for cell in labels.cat.categories]
         return pd.Series(spread(cells, labels.array.codes), index=column.index)

@@ -9,6 +9,7 @@ import pandas as pd
 from coupled.errors import UserError, note
 from coupled.results.rows import label
 from coupled.results.schema import Run
+from coupled.results.wording import listing
 
 Where = dict[str, list[str]]
 
@@ -47,11 +48,6 @@ def select_rows(rows: pd.DataFrame, where: Where, source: str) -> pd.DataFrame:
             raise UserError(f"{source} has no column or run setting {key!r} to filter by. {cure}")
         rows = rows[rows[key].isin(_passing(key, set(rows[key].dropna().unique().tolist()), values, source))]
     return rows
-
-
-def listing(values: Iterable[object], most: int = 8) -> str:
-    texts = [label(value) for value in values]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
 def _passing(key: str, present: Collection[Any], wanted: Sequence[str], source: str) -> set[Any]:

@@ -1,0 +1,14 @@
+"""Counts and lists, as notes and errors give them."""
+
+from collections.abc import Iterable
+
+from coupled.results.rows import label
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    texts = [label(value) for value in values]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
