@@ -258,8 +258,8 @@ def _main_clause(sentence: str, stated: bool = False) -> str:
     if not re.match(r" \(or ", rest):
         rest = _BRACKETS.sub("", rest)
     reason = _REASON.search(rest)
-    leads_on = re.match(r"(?i)\W*(?:since|because|as|if|given)\b", head) or "not " in head[-20:]
-    leads_on = leads_on or re.search(r"\b(?:so|therefore|thus|hence)\b", rest)
+    is_premise = re.match(r"(?i)\W*(?:since|because|as|if|given)\b", head) or "not " in head[-20:]
+    leads_on = is_premise or re.search(r"\b(?:so|therefore|thus|hence)\b", rest)
     if reason is None or leads_on or ("=" in rest and not stated):
         return head + rest
     return head + rest[: reason.start()]
