@@ -40,7 +40,7 @@ def read_battle_files(args: argparse.Namespace) -> "pd.DataFrame | None":
 
 def print_battles(frame: "pd.DataFrame", verdict: str | None = None, level: float = 0.95) -> None:
     from coupled.findings import battles_words as words
-    from coupled.findings.battles import battles_of, pair_rates, rank_battles, settings
+    from coupled.findings.battles import battles_of, pair_rates, rank_battles
     from coupled.findings.battles_judge import judge_habits
     from coupled.findings.battles_modes import tie_rise, win_rate_changes
     from coupled.results.battle_tables import SETTING
@@ -51,15 +51,18 @@ def print_battles(frame: "pd.DataFrame", verdict: str | None = None, level: floa
     def print_title(setting: dict[str, str]) -> None:
         tables.print_block(", ".join(setting[name] for name in named if setting[name] != "unknown"))
 
-    habits = judge_habits(battles, level).set_index(SETTING)
-    for setting, part in settings(battles):
-        print_title(setting)
-        ranking = rank_battles(part, level=level)
-        print_table(words.ranking_table(ranking, level))
-        if len(ranking) <= MOST_MODELS:
-            print_text()
-            print_table(words.pair_table(pair_rates(part, level)))
-        print_text("\n" + "\n".join(words.judge_sentences(habits.loc[tuple(setting.values())])))
+    for _, part in battles.groupby(SETTING):
+        habits = judge_habits(part, level).iloc[0]
+        print_title(habits.to_dict())
+        if len(counted := part.dropna(subset="share")):
+            ranking = rank_battles(counted, level=level)
+            print_table(words.ranking_table(ranking, level))
+            if len(ranking) <= MOST_MODELS:
+                print_text()
+                print_table(words.pair_table(pair_rates(counted, level)))
+        else:
+            print_text("No battle has a verdict, so the models cannot be ranked.")
+        print_text("\n" + "\n".join(words.judge_sentences(habits)))
     print_text("\nA tie is a win for nobody in a win rate, and half a win in a rating.")
     print_text(words.ranks_hold(level))
 

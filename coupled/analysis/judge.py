@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from coupled.analysis import options
 from coupled.analysis.terminal import print_json, print_text
 from coupled.errors import UserError, note
+from coupled.graders.judge.records import SHARES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,8 +53,9 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("No two models have answered the same question with the same seed and settings.")
     tournament = Tournament(store, _make_judge(args, store), rounds)
     _print_cost(tournament, paid=not args.local, cap=args.max_calls)
-    _play(tournament, args.max_calls)
-    _print_outcome(tournament)
+    if args.max_calls != 0:
+        _play(tournament, args.max_calls)
+        _print_outcome(tournament)
 
     judged = split_judged(options.load_rows(args))[0] if tournament.questions_done else None
     if args.json:
@@ -62,8 +64,13 @@ def run(args: argparse.Namespace) -> int:
         print_battles(judged)
     if tournament.questions_done and (sent := mirror(store)):
         print_text(sent)
-    if failed := tournament.outcomes()["failed"]:
+    outcomes = tournament.outcomes()
+    if failed := outcomes["failed"]:
         raise UserError(f"{failed:,} call(s) got no reply. Run the same command again to make only those.")
+    if outcomes and not any(map(outcomes.get, SHARES)) and args.max_calls != 0:
+        raise UserError(
+            "The judge gave no verdict at all. Try a stronger one, or --local, which always decides."
+        )
     return 0
 
 
@@ -148,7 +155,6 @@ def _play(tournament: "Tournament", cap: int | None) -> None:
 
 def _print_outcome(tournament: "Tournament") -> None:
     from coupled.findings.battles_words import missing_causes
-    from coupled.graders.judge.records import SHARES
 
     if made := tournament.made:
         read, written = sum(a.input_tokens for a in made), sum(a.output_tokens for a in made)

@@ -35,8 +35,6 @@ def battles_of(frame: pd.DataFrame, verdict: str | None = None) -> pd.DataFrame:
             "These battles had different judges, which are never pooled. Give one source at a time."
         )
     missing = battles.loc[battles["share"].isna(), "weight"].sum()
-    if battles["share"].isna().all():
-        raise UserError(f"None of these {missing:,.0f} battles has a verdict, so there is nothing to rank.")
     if missing:
         spared = (battles["outcome"] == "identical").any()
         note(
@@ -85,6 +83,8 @@ def rank_battles(frame: pd.DataFrame, verdict: str | None = None, level: float =
     only where every pair met. Elsewhere they follow the ratings, and `ranked_by` says so.
     """
     battles = battles_of(frame, verdict)
+    if battles["share"].isna().all():
+        raise UserError("No battle has a verdict, so there is nothing to rank. Try another judge.")
     return pd.concat([_rank(*found, level) for found in settings(battles)], ignore_index=True)
 
 

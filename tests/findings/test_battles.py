@@ -74,7 +74,7 @@ def test_groups_that_never_met_are_not_ranked():
 
 
 def test_no_verdicts_is_an_error():
-    with pytest.raises(UserError, match="None of these 1 battles"):
+    with pytest.raises(UserError, match="No battle has a verdict"):
         coupled.rank(table(("x", "y", "error")))
 
 

@@ -56,8 +56,7 @@ class Tournament:
                         self._save()
                         saved_at = time.monotonic()
         finally:
-            if self.made or not self.needed():  # a preview changes nothing
-                self._save()
+            self._save()
 
     def outcomes(self) -> Counter[str]:
         """Of the calls that have been made, in this run or an earlier one."""

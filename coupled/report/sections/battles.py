@@ -19,8 +19,6 @@ def build(judged: pd.DataFrame, verdict: str | None = None, level: float = 0.95)
     parts = list(battles_of(judged, verdict).groupby(_PART))
     sections = []
     for (dataset, *setting), battles in parts:
-        if battles["share"].isna().all():
-            continue
         several = sum(key[0] == dataset for key, _ in parts) > 1
         part = ", ".join([dataset, *setting]) if several else dataset
         blocks = {
@@ -34,6 +32,8 @@ def build(judged: pd.DataFrame, verdict: str | None = None, level: float = 0.95)
 
 
 def _win_rates(battles: pd.DataFrame, level: float) -> list[Block]:
+    if battles["share"].isna().all():
+        return [Text("No battle has a verdict, so the models cannot be ranked.", lead=True)]
     ranking, pairs = rank_battles(battles, level=level), pair_rates(battles, level)
     modes = dict(list(ranking.groupby("mode")))
     blocks: list[Block] = [Text(" ".join(_leader(own, mode) for mode, own in modes.items()), lead=True)]
@@ -77,7 +77,7 @@ def _under(mode: str) -> str:
 
 def _side_by_side(modes: dict[str, pd.DataFrame], level: float) -> pd.DataFrame:
     if len(modes) == 1:
-        return words.ranking_table(*modes.values(), level)
+        return words.ranking_table(next(iter(modes.values())), level)
     columns = []
     for mode, ranking in modes.items():
         table = words.ranking_table(ranking, level)[["model", "rank", "win rate", "rating"]]
