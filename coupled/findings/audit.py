@@ -41,8 +41,8 @@ def audit(
     enough = sampled & (table["samples"] >= FEWEST_SEEDS)
     if not enough.all():
         note(
-            f"Flagging needs at least {FEWEST_SEEDS} sampled seeds, which {(~enough).sum():,} of {len(table):,} "
-            f"results lack. Sweep with mode=coupled 'seed=range({FEWEST_SEEDS})', or more."
+            f"Flagging needs at least {FEWEST_SEEDS} sampled seeds, which {(~enough).sum():,} of "
+            f"{len(table):,} results lack. Sweep with mode=coupled seed=0..{FEWEST_SEEDS - 1}, or more."
         )
     table["checked"] = enough & table["p_correct"].notna() & table["consistency"].notna()
     steadily_wrong = (table["p_correct"] <= max_correct + 1e-9) & (

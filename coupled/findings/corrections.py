@@ -1,6 +1,7 @@
 """Applies corrected labels and exclusions to rows in memory, and shows how scores and ranks move."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,7 @@ from coupled.graders.quantities import format_number
 from coupled.graders.records import Reply
 from coupled.graders.text import text_rule
 from coupled.results.rows import SETTING, label, normalize
-from coupled.results.where import listing
+from coupled.results.wording import listing
 from coupled.tasks.question import Question
 
 _LETTER = re.compile("[A-Z]")
@@ -82,7 +83,9 @@ def _locate(corrections: pd.DataFrame, known: list[tuple[str, str]]) -> pd.DataF
     """The corrections that name a question of the rows, each with its dataset."""
     questions = pd.DataFrame(known, columns=["found_in", "question_id"], dtype="str")
     pairs = corrections.reset_index(names="row").merge(questions, on="question_id")
-    pairs = pairs[(pairs["dataset"] == "") | (pairs["dataset"] == pairs["found_in"])]
+    named = pairs["dataset"] == pairs["found_in"]
+    alike = (pairs["dataset"] == "") | (pairs["dataset"].map(_loosely) == pairs["found_in"].map(_loosely))
+    pairs = pairs[named | (alike & ~pairs["row"].isin(pairs["row"][named]))]
     if (twice := pairs["row"].duplicated()).any():
         raise UserError(
             f"Several datasets have a question {pairs['question_id'][twice].iloc[0]}. "
@@ -130,6 +133,10 @@ def _plain_numbers(cells: pd.Series) -> pd.Series:
     return cells.mask(digits, numbers[cells.index].map(label))
 
 
+def _loosely(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
 def _options(samples: pd.DataFrame) -> tuple[str, ...]:
     options = samples["options"].iloc[0] if "options" in samples else ()
     return options if isinstance(options, tuple) else ()
@@ -139,8 +146,8 @@ def _target(text: str, samples: pd.DataFrame, canonical: Canonical) -> str:
     """A correction as the grader would spell it. An option is named by its letter, its text, or both."""
     question_id = samples["question_id"].iloc[0]
     if options := _options(samples):
-        texts = {chr(ord("A") + index): " ".join(own.casefold().split()) for index, own in enumerate(options)}
-        typed = " ".join(text.casefold().split())
+        texts = {chr(ord("A") + index): _loosely(own) for index, own in enumerate(options)}
+        typed = _loosely(text)
         if (letter := typed.strip("(). ").upper()) in texts:
             return str(canonical(letter))
         named = [letter for letter, own in texts.items() if typed in (own, f"{letter.lower()}. {own}")]
@@ -175,8 +182,8 @@ def _rescore(samples: pd.DataFrame, target: str, canonical: Canonical) -> np.nda
         )
     scores = np.where(drawn, answers == target, stored)
     if exact.any():
-        shares = samples["probabilities"][exact] if "probabilities" in samples else [None]
-        if not all(isinstance(each, tuple) for each in shares):
+        shares = samples["probabilities"][exact] if "probabilities" in samples else [()]
+        if not all(isinstance(each, tuple) and each for each in shares):
             raise UserError("To correct mode=exact needs each option's probability. Give the study's folder.")
         scores[exact] = [each[ord(target.upper()) - ord("A")] for each in shares]
     return scores

@@ -44,7 +44,8 @@ def summary(table: pd.DataFrame) -> str:
     text = f"No smaller size can be held against {size}."
     if len(small):
         claims = [
-            f"{row['accuracy']:.0%} of the time at {row['size']} ({row['ci_low']:.0%} to {row['ci_high']:.0%})"
+            f"{row['accuracy']:.0%} of the time at {row['size']} "
+            f"({row['ci_low']:.0%} to {row['ci_high']:.0%})"
             for row in small.iloc[sorted({0, len(small) - 1})].to_dict("records")
         ]
         text = f"One small run orders two recipes as {size} does {', and '.join(claims)}."

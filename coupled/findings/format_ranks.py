@@ -15,7 +15,7 @@ from coupled.stats.swaps import swap
 
 def swaps(grid: Grid, level: float) -> list[dict]:
     """Each pair of models, with the formats that favour each of the two most clearly."""
-    records = []
+    records: list[dict] = []
     for a, b in combinations(grid.covered, 2):
         differences = grid.scores[a] - grid.scores[b]
         if (shared := dense_part(~np.isnan(differences))) is None:

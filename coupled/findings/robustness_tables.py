@@ -9,7 +9,7 @@ def readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
     def figure(column: str, scale: float = 100) -> list[str | None]:
         return in_points(table[column], table["ci_low"], table["ci_high"], scale)
 
-    def span(low: str, high: str) -> list[str]:
+    def span(low: str, high: str) -> list[str | None]:
         return [f"{a}" if a == b else f"{a}-{b}" for a, b in zip(table[low], table[high], strict=True)]
 
     def points(column: str) -> list[str | None]:

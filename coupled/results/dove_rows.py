@@ -113,7 +113,7 @@ class DoveRows:
                 f"{len(self.draws):,} formats were kept, the same for every model. Use --where to read less."
             )
         rows = self._without_repeats(rows)
-        columns = {}
+        columns: dict[str, Any] = {}
         for name, codes in self.codes.items():
             columns |= codes.columns(rows[name].to_numpy())
         lengths = pd.Series(self.lengths, dtype="float32").reindex(range(len(self.codes["question"].records)))
@@ -153,8 +153,8 @@ class DoveRows:
         self.share /= 2
         if not self.thin or sum(draw < self.share for draw in self.draws) < FEWEST_FORMATS:
             raise UserError(
-                f"More than {self.most:,} rows of DOVE match, which is too many to hold. Give fewer files, or "
-                "narrow them with --where, as in dataset=mmlu, subject=anatomy or prompt.shots=0."
+                f"More than {self.most:,} rows of DOVE match, which is too many to hold. Give fewer "
+                "files, or narrow them with --where, as in dataset=mmlu, subject=anatomy or prompt.shots=0."
             )
         self.parts = [self._kept(part) for part in self.parts]
         self.count = sum(map(len, self.parts))

@@ -24,7 +24,7 @@ def decision_accuracy(
     if not pairs:
         return np.nan, np.nan, np.nan
     accuracy = right.sum() / 2 / pairs
-    low, high = proportion_interval(accuracy, pairs, level)
+    low, high = map(float, proportion_interval(accuracy, pairs, level))
     others = pairs - decided.sum(axis=1)[options]
     if others.all():
         without_each = (right.sum() / 2 - right.sum(axis=1)[options]) / others

@@ -28,7 +28,7 @@ def review(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("typed", ["B", "b", "(B)", "None", "b. none"])
+@pytest.mark.parametrize("typed", ["B", "b", "(B)", "None", "b. none", "Ｎone."])
 def test_an_option_is_named_by_letter_or_text(review, typed):
     rows = results("A", ["A", "B", None], options=OPTIONS)
     assert correct(rows, review(f"question_id,correction\n007,{typed}\n"))["score"].tolist() == [0, 1, 0, 1]
@@ -105,7 +105,7 @@ def test_what_would_give_a_wrong_score_is_refused(review, rows, lines, message):
 def test_a_dataset_narrows_a_correction_and_strays_are_counted(review):
     rows = pd.concat(results("A", ["B"], dataset=name) for name in "xy")
     with collect_notes() as notes:
-        corrected = correct(rows, review("dataset,question_id,correction\ny,007,B\ny,gone,C\n"))
+        corrected = correct(rows, review("dataset,question_id,correction\nY,007,B\ny,gone,C\n"))
     assert corrected["score"].tolist() == [0, 1, 1, 1]
     assert "1 of 2 corrections" in notes[0] and "gone" in notes[0]
 
