@@ -88,8 +88,8 @@ def distinct_variants(cells: Sequence[Cell]) -> dict[str, Variant]:
         ):
             if keys := [f"{group}.{key}" for key, value in vars(ours).items() if value != vars(theirs)[key]]:
                 raise UserError(
-                    f"Two variants are named {cell.variant.name}, but differ in {keys[0]}. Give each a name of "
-                    f"its own, as 'model.name=\"mine-${{{keys[0]}}}\"' does."
+                    f"Two variants are named {cell.variant.name}, but differ in {keys[0]}. Give each a "
+                    f"name of its own, as 'model.name=\"mine-${{{keys[0]}}}\"' does."
                 )
     return {name: cell.variant for name, cell in firsts.items()}
 

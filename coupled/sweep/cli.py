@@ -19,6 +19,7 @@ from coupled.analysis.terminal import print_problem
 from coupled.errors import UserError
 from coupled.sweep.explain import explain
 from coupled.sweep.overrides import rewrite
+from coupled.sweep.pool import end_children
 from coupled.sweep.schema import register_schema
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -28,7 +29,10 @@ _FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--config-name", "-cn", "--config-pa
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status == 130:
+        end_children()
+    sys.exit(status)
 
 
 def run(argv: Sequence[str]) -> int:
@@ -44,7 +48,7 @@ def run(argv: Sequence[str]) -> int:
         print_problem(str(error))
         return 2
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        print_problem(explain(error))
+        print_problem(explain(error, CONF))
         return 2
     except BrokenPipeError:  # as under `| head`; the flush at exit must not fail again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,17 +1,15 @@
 """Hydra's and OmegaConf's complaints, reworded to name the cause and the cure."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from pathlib import Path
 
 from hydra.errors import OverrideParseException
 from omegaconf.errors import MissingMandatoryValue
 
-from coupled.sweep.grid import did_you_mean
-from coupled.sweep.schema import Config
+from coupled.sweep.grid import no_such_option, unknown_key
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, conf: Path) -> str:
     text = str(error).partition("Config search path:")[0].strip()
     cause = error.__cause__
     if isinstance(error, MissingMandatoryValue):
@@ -21,6 +19,10 @@ def explain(error: BaseException) -> str:
             f"Cannot read {error.override!r}: {text.splitlines()[0]}\n"
             "Write key=value, and quote a value with special characters twice: 'key=\"a (b)\"'."
         )
+    if found := re.match(r"In 'config': Could not find 'model/(.+)'", text):  # Hydra lists no subfolder
+        files = sorted((conf / "model").rglob("*.yaml"))
+        options = [file.relative_to(conf / "model").with_suffix("").as_posix() for file in files]
+        return f"{no_such_option('model', found[1], options)} For any other, use model=hf model.path=NAME."
     if found := re.match(r"Could not override '(.+?)'", text):
         return _unknown_key(found[1])
     if cause is not None and (found := re.search(r"Key '(.+?)' not in '", str(cause))):
@@ -36,14 +38,4 @@ def _unknown_key(key: str) -> str:
         return f"There is no setting {key}. `--cfg hydra` lists Hydra's settings, the launcher's among them."
     if key == "experiment":
         return "An experiment is added with a plus: +experiment=..."
-    known = list(_keys(Config()))
-    same_end = [name for name in known if name.endswith(f".{key}")]
-    hint = f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)
-    return f"There is no setting {key}.{hint} `--help` lists the settings."
-
-
-def _keys(node: object, prefix: str = "") -> Iterator[str]:
-    if is_dataclass(node):
-        for field in fields(node):
-            yield prefix + field.name
-            yield from _keys(getattr(node, field.name), f"{prefix}{field.name}.")
+    return str(unknown_key(key))

@@ -5,7 +5,8 @@ import fnmatch
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
@@ -56,6 +57,7 @@ def expand(
     return cells
 
 
+@lru_cache(maxsize=64)
 def group_options(loader: ConfigLoader, group: str) -> list[str]:
     """A group's options with those of its folders, such as `llama/8b`."""
     options = list(loader.get_group_options(group))
@@ -64,15 +66,27 @@ def group_options(loader: ConfigLoader, group: str) -> list[str]:
     return options
 
 
-def did_you_mean(word: str, known: Sequence[str]) -> str:
+def unknown_key(key: str) -> UserError:
+    known = list(_keys(Config()))
+    same_end = [name for name in known if name.endswith(f".{key}")]
+    hint = f" Did you mean {' or '.join(same_end)}?" if same_end else _did_you_mean(key, known)
+    return UserError(f"There is no setting {key}.{hint} `--help` lists the settings.")
+
+
+def _did_you_mean(word: str, known: Sequence[str]) -> str:
     close = difflib.get_close_matches(word, known, n=1)
     return f" Did you mean {close[0]}?" if close else ""
 
 
 def no_such_option(group: str, wanted: str, options: Sequence[str]) -> UserError:
-    return UserError(
-        f"{group}={wanted} matches nothing.{did_you_mean(wanted, options)} Choose from: {', '.join(options)}."
-    )
+    hint = _did_you_mean(wanted, options)
+    return UserError(f"{group}={wanted} matches nothing.{hint} Choose from: {', '.join(options)}.")
+
+
+def _keys(node: object, prefix: str = "") -> Iterator[str]:
+    for name, value in vars(node).items() if is_dataclass(node) else ():
+        yield prefix + name
+        yield from _keys(value, f"{prefix}{name}.")
 
 
 def _is_group(loader: ConfigLoader, key: str) -> bool:
@@ -129,6 +143,8 @@ def _vary(config: DictConfig, values: dict[str, list[Any]]) -> Iterator[Config]:
             _set(config, key, value)
         typed = OmegaConf.to_object(config)
         assert isinstance(typed, Config)
+        if added := set(_keys(typed)) - set(_keys(Config())):  # a plus gets any key past the schema
+            raise unknown_key(min(added))
         yield from (replace(typed, seed=seed) for seed in seeds or [typed.seed])
 
 

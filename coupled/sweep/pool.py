@@ -1,5 +1,6 @@
 """Run calls in processes of their own, one at a time on each slot, and leave no process behind."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,17 +11,19 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import psutil
 
 from coupled.sweep.devices import Slot
 
 GRACE_SECONDS = 10  # for a job that is told to stop to save what it holds
-PRELOAD = ["coupled.sweep.job", "coupled.sweep.launcher", "coupled.engine.engine"]
+PRELOAD = ["coupled.sweep.job", "coupled.sweep.cli", "coupled.sampling.cpu", "transformers.modeling_utils"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,19 @@ def run_calls(calls: Sequence[Call], slots: Sequence[Slot]) -> list[str | None]:
     return problems
 
 
+def end_children() -> None:
+    """After Ctrl-C: end whatever this process has started, under any launcher."""
+    children = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "resource_tracker" not in " ".join(child.cmdline()):  # it cleans up, and ends with us
+                child.terminate()
+                children.append(child)
+    for child in psutil.wait_procs(children, timeout=2)[1]:
+        with suppress(psutil.Error):
+            child.kill()
+
+
 def _context(slots: Sequence[Slot]) -> Any:
     """Importing torch takes seconds, so CPU jobs are forked from one process that has done only that.
 
@@ -66,6 +82,12 @@ def _context(slots: Sequence[Slot]) -> Any:
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOAD)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # or Ctrl-C during its imports prints a traceback
+    try:
+        with _environment(slots[0].environment()):
+            forkserver.ensure_running()
+    finally:
+        signal.signal(signal.SIGINT, handler)
     return context
 
 
@@ -85,7 +107,9 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 
 
 def _work(function: bytes, log: Path, environment: dict[str, str]) -> None:
+    gc.freeze()  # or each collection walks, and so copies, all that was imported before the fork
     os.setsid()  # a group of its own, so that whatever the job starts can be ended with it
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     threading.Thread(target=_follow_parent, daemon=True).start()
     os.environ.clear()

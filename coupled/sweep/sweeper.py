@@ -10,6 +10,7 @@ from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
+from coupled.analysis.terminal import print_notes
 from coupled.sweep.cells import choose_baseline, distinct_variants, to_cell, to_settings
 from coupled.sweep.devices import visible_gpus
 from coupled.sweep.grid import expand
@@ -28,6 +29,7 @@ class FusedSweeper(Sweeper):
 
     def sweep(self, arguments: Sequence[str]) -> None:
         assert self.hydra_context is not None and self.config is not None
+        print_notes(_shadowed(self.config))
         preset = [rewrite(f"{key!s}={value}") for key, value in self.params.items()]
         configs = expand(self.hydra_context.config_loader, self.config, [*preset, *arguments])
         settings = to_settings([config for config, _ in configs])
@@ -47,7 +49,7 @@ class FusedSweeper(Sweeper):
         # Two sweeps may start in one second, and a job composes its config again from the overrides.
         folder = Path(f"{config.hydra.sweep.dir}-{secrets.token_hex(3)}").expanduser().absolute()
         config.hydra.sweep.dir = uninterpolated(str(folder))
-        config.hydra.overrides.hydra.append(uninterpolated(f"hydra.sweep.dir={literal(str(folder))}"))
+        config.hydra.overrides.hydra.append(f"hydra.sweep.dir={literal(str(folder))}")
         launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.task_function, config)
         options = config.hydra.launcher
         if isinstance(launcher, DeviceLauncher):
@@ -57,3 +59,14 @@ class FusedSweeper(Sweeper):
             asked = any(options.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))
             return Venue(launcher, folder, 1, "remote gpu" if asked else "cpu")
         return Venue(launcher, folder, 1, "gpu" if visible_gpus() else "cpu")
+
+
+def _shadowed(config: DictConfig) -> list[str]:
+    """Hydra passes in silence over a file in `--config-dir` that has the name of one of ours."""
+    folders = {source.provider: Path(source.path) for source in config.hydra.runtime.config_sources}
+    theirs = folders.get("command-line")
+    return [
+        f"{file} is ignored, since a shipped config has that name. Give it another."
+        for file in (sorted(theirs.rglob("*.yaml")) if theirs else ())
+        if (folders["main"] / file.relative_to(folders["command-line"])).exists()
+    ]
