@@ -21,22 +21,24 @@ def build(judged: pd.DataFrame, verdict: str | None = None, level: float = 0.95)
     for (dataset, *setting), battles in parts:
         several = sum(key[0] == dataset for key, _ in parts) > 1
         part = ", ".join([dataset, *setting]) if several else dataset
+        habits = judge_habits(battles, level)
         blocks = {
-            "Win rates": _win_rates(battles, level),
+            "Win rates": _win_rates(battles, habits, level),
             "Coupled against independent": _modes(battles, level),
-            "The judge": _judge(battles, level),
+            "The judge": _judge(habits),
             "Judged pairs": judged_pairs(battles),
         }
         sections += [Section(title, own, part) for title, own in blocks.items() if own]
     return sections
 
 
-def _win_rates(battles: pd.DataFrame, level: float) -> list[Block]:
+def _win_rates(battles: pd.DataFrame, habits: pd.DataFrame, level: float) -> list[Block]:
     if battles["share"].isna().all():
         return [Text("No battle has a verdict, so the models cannot be ranked.", lead=True)]
     ranking, pairs = rank_battles(battles, level=level), pair_rates(battles, level)
     modes = dict(list(ranking.groupby("mode")))
     blocks: list[Block] = [Text(" ".join(_leader(own, mode) for mode, own in modes.items()), lead=True)]
+    blocks += _position_caution(battles, habits)
     if {"coupled", "independent"} <= set(modes):
         blocks.append(Caution(words.DIFFERENT_QUANTITIES))
     bars = (
@@ -53,6 +55,11 @@ def _win_rates(battles: pd.DataFrame, level: float) -> list[Block]:
             data=ranking,
         ),
     ]
+    for mode, own in modes.items() if len(modes) > 1 else ():
+        caption = f"The ranking{_under(mode)}, with the intervals of its win rates and ratings."
+        blocks.append(
+            Table(f"ranking-{mode}", words.ranking_table(own, level), caption, data=own, folded=True)
+        )
     for mode, own in pairs.groupby("mode"):
         caption = f"Wins, ties and losses of each pair{_under(mode)}."
         blocks.append(Table(f"pairs-{mode}", words.pair_table(own), caption, data=own, folded=len(own) > 12))
@@ -68,7 +75,11 @@ def _leader(ranking: pd.DataFrame, mode: str) -> str:
         if rivals
         else "no other model could be first"
     )
-    return f"{top['model']} leads{_under(mode)}, winning {top['score']:.1%} on average; {doubt}."
+    by_rating = top["ranked_by"] == "rating"
+    figure = (
+        f"with a rating of {top['rating']:+z.2f}" if by_rating else f"winning {top['score']:.1%} on average"
+    )
+    return f"{top['model']} leads{_under(mode)}, {figure}; {doubt}."
 
 
 def _under(mode: str) -> str:
@@ -93,7 +104,8 @@ def _modes(battles: pd.DataFrame, level: float) -> list[Block]:
     differ = (pairs["p_adjusted"] < 1 - level).sum()
     finding = f"{differ} of the {len(pairs)} pairwise win rates differ between the modes by more than chance."
     method = (
-        "Coupled minus independent, paired by question, with p-values corrected for the rows of the table."
+        "Coupled minus independent, with p-values corrected for the rows of the table. Each question that "
+        "both modes have counts once, so with missing verdicts these rates differ a little from those above."
     )
     return [
         Text(f"{words.tie_sentence(tie_rise(battles, level).iloc[0])} {finding}", lead=True),
@@ -108,19 +120,19 @@ def _modes(battles: pd.DataFrame, level: float) -> list[Block]:
     ]
 
 
-def _judge(battles: pd.DataFrame, level: float) -> list[Block]:
-    habits = judge_habits(battles, level)
+def _judge(habits: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = []
     for _, own in habits.iterrows():
         blocks += [Heading(own["mode"].capitalize())] * (len(habits) > 1)
         blocks.append(Text(" ".join(words.judge_sentences(own))))
-    if ((habits["first"] - habits["second"]).abs() > STRONG_LEAN).any():
-        cure = "Both orders were judged, so this favours no model, but it hides the gaps between them."
-        risk = (
-            "Each pair was judged in one order, so a model that came first more often gains or loses by it."
-        )
-        both = battles["swapped"].notna().all()
-        blocks.insert(
-            0, Caution(f"This judge mostly picks a place, not a response. {cure if both else risk}")
-        )
     return blocks
+
+
+def _position_caution(battles: pd.DataFrame, habits: pd.DataFrame) -> list[Block]:
+    if not ((habits["first"] - habits["second"]).abs() > STRONG_LEAN).any():
+        return []
+    if battles["swapped"].notna().all():
+        effect = "Both orders were judged, so this favours no model, but it hides the gaps between them."
+    else:
+        effect = "Each pair was judged in one order, so a model that came first more often gains or loses."
+    return [Caution(f"This judge mostly picks a place, not a response. {effect}")]
