@@ -103,9 +103,8 @@ def main(argv: list[str] | None = None) -> int:
     with collect_notes() as fallbacks:
         same = same_text(args.shape, args.device)
         rows = timings(args.shape, args.device, args.questions, args.tokens)
-    print(
-        f"Llama of the {args.shape} shape on {torch.cuda.get_device_name() if args.device == 'cuda' else 'a CPU'}\n"
-    )
+    place = torch.cuda.get_device_name() if args.device == "cuda" else "a CPU"
+    print(f"Llama of the {args.shape} shape on {place}\n")
     print_table(["", "Result"], [["Same text as the plain path, in float32", f"{same:.1%}"], *rows])
     for text in fallbacks:
         print(text)

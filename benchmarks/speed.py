@@ -147,7 +147,7 @@ def measure(bench: Bench, work: Workload, peers: list[str], program: str | None)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, default=DATA, help="holds mmlu/test.jsonl and gsm8k/test.jsonl")
-    parser.add_argument("--llama-cpp", default=shutil.which("llama-batched-bench"))
+    parser.add_argument("--llama-cpp", default="llama-batched-bench", type=shutil.which)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     args = parser.parse_args()
     works = {

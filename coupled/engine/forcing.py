@@ -34,7 +34,8 @@ def force(
 
     scores = TokenScores([], [])
     for spans, logits in runner.logits(passages, limits):
-        forced, settings = [], []
+        forced: list[int] = []
+        settings = []
         for index, start, stop in spans:
             offset, continuation = len(items[index].prompt) - 1, items[index].continuation
             forced += continuation.token_ids[start - offset : stop - offset]

@@ -22,7 +22,7 @@ def load_model(variant: Variant, options: EngineOptions) -> Any:
     arguments = _quantization_arguments(variant, dtype)
     logging.disable_progress_bar()
     try:
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folders.weights,
             dtype=dtype,
             device_map="balanced" if device == "cuda" and gpu_count() > 1 else device,
@@ -32,6 +32,7 @@ def load_model(variant: Variant, options: EngineOptions) -> Any:
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise UserError(f"Cannot load {variant.path} as a causal language model: {error}") from error
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise UserError(
             f"{variant.path} lacks {len(missing)} weights that its config needs, such as {missing[0]}. "

@@ -4,6 +4,8 @@ A token of scaled logit z beats the best score so far only if its uniform u has 
 That test needs no logarithm and vectorises. The handful of tokens that pass are scored in float64.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -47,7 +49,7 @@ def _pick_all(
 
 @strict
 def _pick_one(
-    logits: np.ndarray, peak: float, token_keys: np.ndarray, key: np.uint64, settings: tuple, out: np.ndarray
+    logits: np.ndarray, peak: Any, token_keys: np.ndarray, key: np.uint64, settings: tuple, out: np.ndarray
 ) -> None:
     temperature, top_p, top_k, forced = settings
     if not np.isfinite(peak):
