@@ -109,7 +109,7 @@ def _print_audit(table: "pd.DataFrame", listed: "pd.DataFrame", args: argparse.N
         )
         for name, width in (("question", 50), ("gold", 16), ("models_answer", 16)):
             shown[name] = [_start(text, width) for text in shown[name].fillna("")]
-        print_table(shown[["question_id", "agree", "p_correct", "gold", "models_answer", "question"]])
+        print_table(shown[["question_id", "agree", "mean_p_correct", "gold", "models_answer", "question"]])
     if len(listed) and not args.to:
         print_text("\nFor the whole list, to review: --to review.csv")
 

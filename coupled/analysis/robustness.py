@@ -76,10 +76,11 @@ def _print_answers(found: "Tables") -> None:
     from coupled.findings.robustness_tables import readable
 
     for setting, own in by_setting(found):
-        tables.print_block(", ".join(setting.values()))
+        tables.print_block(", ".join(value for value in setting.values() if value != "unknown"))
         for answer in answers(own):
-            print_text(f"\n{answer.question}\n{textwrap.fill(answer.text, 100)}\n")
+            print_text(f"\n{answer.question}\n{textwrap.fill(answer.text, 100)}")
             for name in answer.tables:
+                print_text()
                 table = readable(name, own[name])
                 print_table(table[table["by"] != "subject"] if "by" in table else table)
     print_text("\nScores and spreads are in points, with intervals in brackets.")

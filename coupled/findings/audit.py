@@ -81,7 +81,7 @@ def cautions(table: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
         if over := [f"{model} ({share:.1%})" for model, share in most.items() if share > MOST_FLAGGED]:
             texts.append(
                 f"More than {MOST_FLAGGED:.0%} of {dataset} is flagged by {', '.join(over)}. Such flags mean "
-                "little: most are likely the model's own steady mistakes. A stronger model tells more."
+                "little: many may be the model's own steady mistakes. A stronger model tells more."
             )
         if _has_two_options(rows[rows["dataset"] == dataset]):
             texts.append(

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coupled.findings.format_grid import Grid, dense_part
+from coupled.findings.format_grid import FormatGrid, dense_part
 from coupled.findings.format_questions import agreement
 from coupled.stats.axes import Design, axis_effects, group_difference
 from coupled.stats.intervals import mean_interval
-from coupled.stats.spread import deviations, spread, variance_slope
+from coupled.stats.spread import Spread, deviations, spread, variance_slope
 
 COMMON = ("capitals", "lowercase", "numbers")
 RARE = ("roman", "keyboard", "greek")
@@ -18,7 +18,7 @@ RARE = ("roman", "keyboard", "greek")
 Records = list[dict[str, Any]]
 
 
-def model_effects(grid: Grid, model: int, level: float) -> dict[str, Records]:
+def model_effects(grid: FormatGrid, model: int, level: float) -> dict[str, Records]:
     """One model's rows of the tables `spread`, `formats`, `axes`, `values` and `enumerators`."""
     scores, formats = grid.block(model), grid.formats.iloc[grid.covered[model][1]]
     parts, typical = deviations(scores), np.nanmean(scores, axis=1)
@@ -44,7 +44,7 @@ def model_effects(grid: Grid, model: int, level: float) -> dict[str, Records]:
         "formats": [
             {"format": name, "score": score} for name, score in zip(formats["format"], by_format, strict=True)
         ],
-        "axes": _axes(parts, design, found.variance, level),
+        "axes": _axes(parts, design, found, level),
         "values": [record for axis in design.axes for record in _values(scores, axes[axis], level)],
         "enumerators": [],
     }
@@ -57,7 +57,7 @@ def model_effects(grid: Grid, model: int, level: float) -> dict[str, Records]:
     return {name: [who | row for row in records] for name, records in tables.items()}
 
 
-def size_trend(grid: Grid, level: float) -> Records:
+def size_trend(grid: FormatGrid, level: float) -> Records:
     """How the variance over formats changes with a tenfold size. Copies of one model share one weight."""
     sizes = grid.models["parameters"].astype(float)
     sizes = sizes.groupby(grid.models["base"]).transform("max")  # a quantized file may count fewer
@@ -83,9 +83,10 @@ def size_trend(grid: Grid, level: float) -> Records:
     ]
 
 
-def _axes(parts: np.ndarray, design: Design, total: float, level: float) -> Records:
+def _axes(parts: np.ndarray, design: Design, whole: Spread, level: float) -> Records:
     effects = axis_effects(parts, design, level)
-    total = max(total, np.nansum([effect.sd**2 for effect in effects.values()]))
+    moves = whole.low > 0 or any(effect.low > 0 for effect in effects.values())  # else shares are of noise
+    total = max(whole.variance, np.nansum([effect.sd**2 for effect in effects.values()]))
     return [
         {
             "axis": axis,
@@ -93,7 +94,7 @@ def _axes(parts: np.ndarray, design: Design, total: float, level: float) -> Reco
             "spread": effect.sd,
             "ci_low": effect.low,
             "ci_high": effect.high,
-            "share": effect.sd**2 / total if total > 1e-12 else np.nan,
+            "share": effect.sd**2 / total if moves else np.nan,
             "separable": effect.separable,
             "p": effect.p,
         }

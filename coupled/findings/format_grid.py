@@ -13,11 +13,11 @@ from coupled.stats.spread import FEWEST_QUESTIONS
 SETTING = ("dataset", "mode", "sampling")
 AXIS = "prompt."
 MOST_CELLS = 60_000_000
-UNPARSED, ABSENT = -1, -2  # in `Grid.answers`
+UNPARSED, ABSENT = -1, -2  # in `FormatGrid.answers`
 
 
 @dataclass(frozen=True)
-class Grid:
+class FormatGrid:
     setting: dict[str, str]
     models: pd.DataFrame  # model, base, parameters
     questions: pd.DataFrame  # question_id, subject, length, question
@@ -49,7 +49,7 @@ def dense_part(known: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return (questions, formats) if len(questions) >= FEWEST_QUESTIONS and len(formats) >= 2 else None
 
 
-def grids(rows: pd.DataFrame) -> Iterator[Grid]:
+def format_grids(rows: pd.DataFrame) -> Iterator[FormatGrid]:
     """Each setting that has a model under several formats. Categorical columns are never spelt out."""
     keys = [key for key in SETTING if key in rows]
     values = [_codes(rows[key])[0] for key in keys]
@@ -66,7 +66,7 @@ def grids(rows: pd.DataFrame) -> Iterator[Grid]:
                 yield grid
 
 
-def _grid(rows: pd.DataFrame, setting: dict[str, str]) -> Grid:
+def _grid(rows: pd.DataFrame, setting: dict[str, str]) -> FormatGrid:
     if not rows["score"].between(0, 1).all():
         raise UserError(
             f"`robustness` needs scores from 0 to 1, which {setting['dataset']} lacks. Rescale them."
@@ -96,7 +96,9 @@ def _grid(rows: pd.DataFrame, setting: dict[str, str]) -> Grid:
     formats = _describe(rows, first_f, ["format", *(name for name in rows if name.startswith(AXIS))])
     formats = formats.loc[:, formats.astype("str").nunique(dropna=False) > 1]
     formats = formats.rename(columns=lambda name: name.removeprefix(AXIS))
-    return Grid(setting, models, questions, formats, scores.reshape(shape), answers.reshape(shape), seeds)
+    return FormatGrid(
+        setting, models, questions, formats, scores.reshape(shape), answers.reshape(shape), seeds
+    )
 
 
 def _codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +138,7 @@ def _usual_answers(cells: np.ndarray, answers: np.ndarray, counts: np.ndarray) -
     return codes
 
 
-def _note_gaps(grid: Grid) -> None:
+def _note_gaps(grid: FormatGrid) -> None:
     for model, scores in enumerate(grid.scores):
         known, who = ~np.isnan(scores), f"{grid.name(model)} on {grid.setting['dataset']}"
         if model not in grid.covered:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from coupled.findings.format_grid import ABSENT, Grid
+from coupled.findings.format_grid import ABSENT, FormatGrid
 from coupled.stats.intervals import mean_interval
 
 DIFFICULTIES = ("hard", "middling", "easy")  # the models' mean score, in thirds of the scale
 LENGTHS = ("short", "medium", "long")  # thirds of the questions
 
 
-def agreement(grid: Grid, model: int) -> np.ndarray:
+def agreement(grid: FormatGrid, model: int) -> np.ndarray:
     """[questions, formats]: the share of the other formats that give this one's answer. Unparsed is none."""
     answers = grid.answers[model][np.ix_(*grid.covered[model])]
     own = np.arange(len(answers))[:, None] * (int(answers.max()) + 1) + answers
@@ -22,7 +22,7 @@ def agreement(grid: Grid, model: int) -> np.ndarray:
     return np.where(known, alike / (known.sum(axis=1, keepdims=True) - 1), np.nan)
 
 
-def steady_questions(grid: Grid) -> pd.DataFrame:
+def steady_questions(grid: FormatGrid) -> pd.DataFrame:
     """A row for each model and question, with the chance that two formats give the same answer."""
     tables = []
     for model, (questions, _) in grid.covered.items():

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import note
-from coupled.findings.format_grid import Grid, dense_part
+from coupled.findings.format_grid import FormatGrid, dense_part
 from coupled.stats.multiple import holm
 from coupled.stats.ranks import rank_sets
 from coupled.stats.swaps import swap
 
 
-def swaps(grid: Grid, level: float) -> list[dict]:
+def swaps(grid: FormatGrid, level: float) -> list[dict]:
     """Each pair of models, with the formats that favour each of the two most clearly."""
     records: list[dict] = []
     for a, b in combinations(grid.covered, 2):
@@ -38,7 +38,7 @@ def swaps(grid: Grid, level: float) -> list[dict]:
     ]
 
 
-def format_ranks(grid: Grid, level: float) -> list[dict]:
+def format_ranks(grid: FormatGrid, level: float) -> list[dict]:
     """Each model's rank set for its mean over formats, and the ranks it could hold under any one format."""
     models = list(grid.covered)
     if len(models) < 2:

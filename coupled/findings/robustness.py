@@ -7,7 +7,7 @@ import pandas as pd
 
 from coupled.errors import note
 from coupled.findings.format_effects import model_effects, size_trend
-from coupled.findings.format_grid import SETTING, Grid, grids
+from coupled.findings.format_grid import SETTING, FormatGrid, format_grids
 from coupled.findings.format_questions import steady_groups, steady_questions
 from coupled.findings.format_ranks import format_ranks, swaps
 from coupled.stats.intervals import check_level
@@ -33,7 +33,7 @@ def robustness(rows: pd.DataFrame, level: float = 0.95) -> Tables:
     """The `TABLES` that the rows allow, each led by the setting. None if no model met two formats."""
     check_level(level)
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    for grid in grids(rows):
+    for grid in format_grids(rows):
         for name, table in _tables(grid, level):
             if len(table):
                 parts[name].append(pd.concat([pd.DataFrame(grid.setting, index=table.index), table], axis=1))
@@ -56,7 +56,7 @@ def by_setting(tables: Tables) -> Iterator[tuple[dict[str, str], Tables]]:
         yield setting, {name: table.drop(columns=keys) for name, table in own.items() if len(table)}
 
 
-def _tables(grid: Grid, level: float) -> Iterator[tuple[str, pd.DataFrame]]:
+def _tables(grid: FormatGrid, level: float) -> Iterator[tuple[str, pd.DataFrame]]:
     for model in grid.covered:
         for name, records in model_effects(grid, model, level).items():
             yield name, pd.DataFrame(records)

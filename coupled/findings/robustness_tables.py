@@ -29,7 +29,7 @@ def readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
                 {"variance per tenfold size": figure("variance_slope", 100**2)},
             )
         case "enumerators":
-            kept, added = ["model", "measure"], {"rare less common": figure("rare_minus_common")}
+            kept, added = ["model", "measure"], {"rare minus common": figure("rare_minus_common")}
         case "axes":
             kept = ["model", "axis", "values"]
             added = {"sd caused": figure("spread"), "% of variance": points("share")}
@@ -42,7 +42,7 @@ def readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
         case "swaps":
             kept, added = ["a", "b"], {"a ahead": table["a_ahead"], "b ahead": table["b_ahead"]}
             for side in ("best", "worst"):
-                added[f"a less b at {side}"] = in_points(
+                added[f"a minus b at {side}"] = in_points(
                     *(table[f"{side}_{end}"] for end in ("diff", "low", "high"))
                 )
             added["swap"] = shown("swaps")

@@ -6,7 +6,7 @@ import pandas as pd
 
 QUESTION = ["dataset", "question_id"]
 COLUMNS = [*QUESTION, "question", "options", "gold", "models_answer", "models_agree", "models_checked"]
-COLUMNS += ["p_correct", "consistency", "flagged_by"]
+COLUMNS += ["mean_p_correct", "mean_consistency", "flagged_by"]
 
 
 def suspects(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -31,13 +31,13 @@ def suspects(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
         .head(1)
         .droplevel("same")
     )
-    found = found.join(bases.mean()).assign(
+    found = found.join(bases.mean().add_prefix("mean_")).assign(
         models_checked=bases.size(),
         flagged_by=flagged.groupby(QUESTION)["model"].agg(lambda names: ", ".join(sorted(set(names)))),
     )
     found = found.join(question_texts(rows)).reset_index()
     found["options"] = found["options"].map(lettered)
-    order = {"models_agree": False, "p_correct": True, "consistency": False, "question_id": True}
+    order = {"models_agree": False, "mean_p_correct": True, "mean_consistency": False, "question_id": True}
     return found.sort_values(list(order), ascending=list(order.values()), ignore_index=True)[COLUMNS]
 
 

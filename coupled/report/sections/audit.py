@@ -84,12 +84,12 @@ def _audit(
         caption = "The share of questions that each model flags."
         blocks.append(Table("flagged", shown, caption, {"score": ".1%", "share": ".1%"}, data=shares))
     if len(listed):
-        caption = "The suspects as a table. `analyze.py audit SOURCE --to review.csv` writes it for review."
+        caption = "The suspects as a table. For a spreadsheet: analyze.py audit SOURCE --to review.csv"
         shown = listed[
-            ["question_id", "gold", "models_answer", "models_agree", "models_checked", "p_correct"]
+            ["question_id", "gold", "models_answer", "models_agree", "models_checked", "mean_p_correct"]
         ]
         shown = shown.rename(columns=lambda name: name.replace("_", " "))
-        blocks.append(Table("suspects", shown, caption, {"p correct": ".0%"}, data=listed, folded=True))
+        blocks.append(Table("suspects", shown, caption, {"mean p correct": ".0%"}, data=listed, folded=True))
     return [*blocks, entries]
 
 

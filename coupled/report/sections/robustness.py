@@ -20,7 +20,7 @@ CAPTIONS = {
     "the standard deviation (sd) seen.",
     "size": "How the variance over formats (points squared) changes with ten times the parameters. A model "
     "that only guesses is steady too.",
-    "enumerators": "Rare enumerators less common ones, in points. Agreement is how often a format's answer "
+    "enumerators": "Rare enumerators minus common ones, in points. Agreement is how often an answer "
     "is also another format's.",
     "axes": "What each axis causes, in points. The p-values are adjusted over all axes, models and datasets.",
     "groups": "Questions by difficulty, length and subject, in percent.",
@@ -72,12 +72,10 @@ def _blocks(tables: Tables, level: float) -> list[Block]:
                 blocks.append(
                     Table(f"robustness-{name}", shown, CAPTIONS[name], data=tables[name], folded=folded)
                 )
-        if answer.key == "groups":
-            blocks.append(_questions(tables["questions"]))
-    return [
-        *blocks,
-        Text(f"Bars and brackets are {100 * level:g}% intervals over questions, for these formats."),
-    ]
+    blocks.append(
+        Text(f"Bars and brackets are {100 * level:g}% intervals over questions, for these formats.")
+    )
+    return [*blocks, Heading("Question by question"), _questions(tables["questions"])]
 
 
 def _spread(tables: Tables) -> Figure:
@@ -105,7 +103,7 @@ def _enumerators(tables: Tables) -> Figure:
         for axes, (measure, part) in zip(panels, table.groupby("measure", sort=False), strict=True):
             axes.axvline(0, color=style.GREY, linewidth=0.8)
             _bars(axes, part, "rare_minus_common", np.arange(len(part)), 0)
-            axes.set_xlabel(f"{str(measure).capitalize()}: rare less common, points")
+            axes.set_xlabel(f"{str(measure).capitalize()}: rare minus common, points")
         _name_rows(panels[0], models)
     return Figure("rare-enumerators", figure, "Left of the line, rare enumerators do worse.")
 
