@@ -24,25 +24,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.results import datadecide
+    from coupled.results import datadecide, dove
 
     if args.to and not args.to.lower().endswith(".html"):
         raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
-    source, *more = args.sources
-    if not more and datadecide.is_datadecide(source):
-        _recipes(datadecide.read_scores(source, options.filters(args)), args)
+    if all(map(datadecide.is_datadecide, args.sources)):
+        _recipes(datadecide.read_scores(args.sources, options.filters(args)), args)
+    elif all(map(dove.is_dove, args.sources)):
+        _formats(dove.read_dove(args.sources, options.filters(args), thin=True), args)
     else:
-        _formats(_load(args), args)
+        _formats(options.load_rows(args, text=True), args)
     return 0
-
-
-def _load(args: argparse.Namespace) -> "pd.DataFrame":
-    from coupled.results import dove
-
-    source, *more = args.sources
-    if more or not dove.is_dove(source):
-        return options.load_rows(args, text=True)
-    return dove.read_dove(source, options.filters(args), thin=True)
 
 
 def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
@@ -106,6 +98,7 @@ def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
 
 def _write(sections: list, args: argparse.Namespace) -> None:
     from coupled.report.page import write_page
+    from coupled.results.wording import listing
 
-    write_page(sections, args.to, "Robustness", ", ".join(Path(name).name for name in args.sources))
+    write_page(sections, args.to, "Robustness", listing(Path(name).name for name in args.sources))
     print_text(f"Wrote {args.to}.")

@@ -15,6 +15,7 @@ from coupled.results.where import to_where
 HUB = "hf://"
 BATCH_ROWS = 65_536
 
+Sources = str | Sequence[str]
 Where = Mapping[str, Sequence[str]]
 
 
@@ -34,8 +35,11 @@ def hub_name(source: str) -> str | None:
     return "".join(source.lower().split("/")[4:5]) if source.startswith(HUB) else None
 
 
-def list_files(source: str, suffixes: tuple[str, ...]) -> Iterator[str]:
+def list_files(source: Sources, suffixes: tuple[str, ...]) -> Iterator[str]:
     """The files at or below `source` that end in one of `suffixes`. A local folder is walked lazily."""
+    if not isinstance(source, str):
+        yield from dict.fromkeys(path for each in source for path in list_files(each, suffixes))
+        return
     if source.startswith(HUB):
         from huggingface_hub import HfFileSystem
 

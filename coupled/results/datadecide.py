@@ -55,7 +55,7 @@ def read_predictions(source: str, where: Mapping[str, Any] | None = None) -> pd.
     return pd.concat(frames, ignore_index=True).assign(metric=_metric(conditions, "acc_per_char"))
 
 
-def read_scores(source: str, where: Mapping[str, Any] | None = None) -> pd.DataFrame:
+def read_scores(source: archives.Sources, where: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """One score per dataset, recipe, size, seed and step. Predictions are averaged a file at a time."""
     conditions = archives.conditions(where, [*KEYS, "metric"], "DataDecide")
     frames = list(_table_batches(source, conditions))
@@ -66,9 +66,9 @@ def read_scores(source: str, where: Mapping[str, Any] | None = None) -> pd.DataF
         frames = [pd.DataFrame(means, columns=[*KEYS, "score"])]
     scores = pd.concat(frames, ignore_index=True)
     if scores.empty:
-        raise UserError(f"No rows of DataDecide were found in {source}. Check the path and --where.")
+        raise UserError("No rows of DataDecide were found. Check the path and --where.")
     if scores["score"].isna().all():
-        raise UserError(f"No row of {source} has that metric. Try --where metric=acc_per_char.")
+        raise UserError("No row of DataDecide has that metric. Try --where metric=acc_per_char.")
     if lacking := scores["score"].isna().sum():
         note(f"{lacking:,} rows of DataDecide lack the metric, and were left out.")
     scores = scores.dropna(subset="score")
@@ -96,7 +96,7 @@ def _metric(where: archives.Where, default: str) -> str:
     return metric
 
 
-def _table_batches(source: str, where: archives.Where) -> Iterator[pd.DataFrame]:
+def _table_batches(source: archives.Sources, where: archives.Where) -> Iterator[pd.DataFrame]:
     """`metrics` is a dict as text, in JSON or in Python's spelling. It is searched, never evaluated."""
     pattern = f"""["']{_metric(where, "primary_metric")}["']{_NUMBER}"""
     for path in archives.list_files(source, (".parquet",)):
@@ -117,7 +117,9 @@ def _table_batches(source: str, where: archives.Where) -> Iterator[pd.DataFrame]
                 yield frame
 
 
-def _prediction_files(source: str, where: archives.Where) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+def _prediction_files(
+    source: archives.Sources, where: archives.Where
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     metric = _metric(where, "acc_per_char")
     for path in archives.list_files(source, (".jsonl", *TARBALLS)):
         if path.endswith(TARBALLS):

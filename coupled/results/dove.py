@@ -67,7 +67,11 @@ def is_dove(source: str) -> bool:
 
 
 def read_dove(
-    source: str, where: Mapping[str, Any] | None = None, text: bool = False, *, thin: bool = False
+    source: archives.Sources,
+    where: Mapping[str, Any] | None = None,
+    text: bool = False,
+    *,
+    thin: bool = False,
 ) -> pd.DataFrame:
     """One row per model, question and format, with categorical columns.
 
@@ -88,7 +92,7 @@ def read_dove(
         measured.add(questions)
     if not rows.count:
         cure = "Check --where against its models, datasets and axes." if conditions else "Check the path."
-        raise UserError(f"No rows of DOVE were found in {source}. {cure}")
+        raise UserError(f"No rows of DOVE were found. {cure}")
     return rows.frame()
 
 

@@ -17,6 +17,7 @@ def printed(capsys, *arguments):
 def test_dove_files_give_the_planted_axis_and_its_size(tmp_path, capsys):
     write_lite(tmp_path, {"a/tiny-1B": 0.4, "a/big-8B": 0.7}, ["art", "law"], questions=30, formats=294)
     (found,) = json.loads(printed(capsys, "robustness", tmp_path, "--json"))
+    assert [found] == json.loads(printed(capsys, "robustness", *sorted(tmp_path.iterdir()), "--json"))
     assert [row["axis"] for row in found["axes"] if row["named"]] == ["enumerator"] * 2
     values = {row["value"]: row["score"] for row in found["values"] if row["model"] == "a/big-8B"}
     assert values["capitals"] - values["greek"] == pytest.approx(GREEK_LOSS, abs=0.03)
@@ -41,8 +42,10 @@ def test_datadecides_table_gives_decision_accuracy(tmp_path, capsys):
         | {"metrics": repr({"primary_metric": 0.5 + (n if size == "1B" else n ^ 1) / 100})}
         for size, n, seed, step in product(["4M", "1B"], range(4), ["default", "aux"], [1, 2])
     ]
-    pd.DataFrame(rows).to_parquet(table := tmp_path / "train-0.parquet")
-    assert "67% of the time at 4M" in printed(capsys, "robustness", table, "--to", tmp_path / "page.html")
+    shards = [tmp_path / f"train-{number}.parquet" for number in range(2)]
+    for number, shard in enumerate(shards):
+        pd.DataFrame(rows[number::2]).to_parquet(shard)
+    assert "67% of the time at 4M" in printed(capsys, "robustness", *shards, "--to", tmp_path / "page.html")
     assert "decision-accuracy" in (tmp_path / "page.html").read_text()
 
 
