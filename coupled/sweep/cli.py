@@ -53,6 +53,9 @@ def run(argv: Sequence[str]) -> int:
     except BrokenPipeError:  # as under `| head`; the flush at exit must not fail again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        print_problem(f"{error}. What was saved is kept, and the same command goes on from there.")
+        return 2
     except KeyboardInterrupt:
         print_problem("Stopped. What was saved is kept, and the same command goes on from there.")
         return 130

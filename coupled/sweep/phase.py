@@ -45,11 +45,14 @@ def launch_phase(venue: Venue, title: str, jobs: Sequence[Job]) -> list[Failure]
         write_job(job, home / JOB_FILE)
         write_status(home, Status())
         overrides.append([*job.overrides, f"job={literal(str(home / JOB_FILE))}"])
-    with show_progress(title, folders, sum(job.size for job in jobs)):
-        reasons = _launch(launcher, overrides, first_number)
+    try:
+        with show_progress(title, folders, sum(job.size for job in jobs)):
+            reasons = _launch(launcher, overrides, first_number)
+    finally:
+        for home in folders:  # these hold every prompt, and the next sweep writes its own
+            (home / JOB_FILE).unlink(missing_ok=True)
     failures = []
     for job, home, reason in zip(jobs, folders, reasons, strict=True):
-        (home / JOB_FILE).unlink(missing_ok=True)  # it holds every prompt, and the next sweep writes its own
         status = read_status(home)
         for text in status.notes:
             note(text)

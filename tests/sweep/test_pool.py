@@ -1,0 +1,46 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+from itertools import combinations
+
+import psutil
+
+from coupled.sweep.devices import make_slots
+from coupled.sweep.pool import Call, run_calls
+
+
+def test_jobs_have_their_devices_to_themselves_and_survive_one_that_is_killed(pretend_gpus, tmp_path):
+    def job(number):
+        start = time.time()
+        (tmp_path / f"{number}.began").touch()
+        while number < 2 and not (tmp_path / f"{1 - number}.began").exists():  # these two must overlap
+            assert time.time() < start + 120
+            time.sleep(0.01)
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"]).pid
+        seen = {
+            "gpus": os.environ["CUDA_VISIBLE_DEVICES"],
+            "start": start,
+            "end": time.time(),
+            "child": child,
+        }
+        print(json.dumps(seen), flush=True)
+        if number == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    calls = [Call(partial(job, number), tmp_path / f"{number}.log") for number in range(5)]
+    problems = run_calls(calls, make_slots("auto", 2, 1))
+    seen = [json.loads(call.log.read_text()) for call in calls]
+
+    assert [bool(problem) for problem in problems] == [False, True, False, False, False]
+    assert "signal 9" in problems[1]
+    assert {each["gpus"] for each in seen} == {"0,1", "2,3"}
+    together = [(a, b) for a, b in combinations(seen, 2) if a["start"] < b["end"] and b["start"] < a["end"]]
+    assert together and all(a["gpus"] != b["gpus"] for a, b in together)
+    children = [
+        process for process in psutil.process_iter() if process.pid in {each["child"] for each in seen}
+    ]
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 3)[1])
