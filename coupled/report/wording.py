@@ -31,7 +31,7 @@ def _paired_headline(view: View) -> str:
     if len(main.ranks) == 1:
         span = units.scores(top["ci_low"], top["ci_high"])
         sure = "" if math.isnan(top["ci_low"]) else f" ({units.interval} {span})"
-        return f"{top['model']} scores {score}{sure}. There is no other model to compare it with."
+        return f"{top['model']} scores {score}{sure}. No other model has scores in this setting."
     if paired.empty:
         cause = (
             "no two models share a sample"

@@ -104,3 +104,12 @@ def test_wandb_gets_the_tables_the_figures_and_the_page(tmp_path, wandb_server):
     assert logged.files["report.html"] == (tmp_path / "pilot" / "report.html").read_bytes()
     kinds = [value.get("_type") for key, value in logged.summary.items() if "sums-leaderboard" in key]
     assert sorted(kinds) == ["image-file", "table-file"]
+
+
+def test_a_table_of_battles_gets_the_judges_sections(tmp_path, capsys):
+    battles = pd.DataFrame({"model_a": "x", "model_b": "y", "people": ["model_a"] * 18 + ["model_b", "tie"]})
+    battles.to_csv(tmp_path / "votes.csv", index=False)
+    assert (
+        run([str(tmp_path / "votes.csv"), "--verdict", "people", "--to", str(tmp_path / "votes.html")]) == 0
+    )
+    assert "90.0%" in capsys.readouterr().out and "Win rates" in (tmp_path / "votes.html").read_text()

@@ -41,7 +41,7 @@ def without(rows, query):
 
 
 AWKWARD = {
-    "one model": (lambda: choice_rows({"only": 1}), {}, "There is no other model to compare it with."),
+    "one model": (lambda: choice_rows({"only": 1}), {}, "No other model has scores in this setting."),
     "one seed": (lambda: choice_rows(seeds=1), {}, "only with two seeds or more"),
     "one question": (lambda: choice_rows(questions=1, seeds=8), {}, "too little for an interval"),
     "one sample": (lambda: choice_rows({"only": 1}, 1, 1), {}, "1 model, 1 question, 1 sample of each"),
