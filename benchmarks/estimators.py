@@ -80,7 +80,8 @@ def sweep(args: argparse.Namespace, dataset: str, quantizations: list[str], shar
 def estimates(grid: Grid, pair: Pair) -> Iterator[tuple[str, Estimate | str]]:
     """Each estimator, or the reason that it was withheld."""
     kept, seconds = pair.summary_a.count > 1, generating_seconds(grid, pair)
-    _, means, within = (part[kept] for part in per_question(pair.difference, pair.starts))
+    paired = per_question(pair.difference, pair.starts)
+    means, within = paired.mean[kept], paired.variance[kept]
     total = (pair.summary_a.variance + pair.summary_b.variance)[kept]
     yield "independent", Estimate(means, total, total - within, seconds)
     yield "coupled", Estimate(means, within, 0 * within, seconds)
@@ -89,7 +90,8 @@ def estimates(grid: Grid, pair: Pair) -> Iterator[tuple[str, Estimate | str]]:
     except Withheld as reason:
         yield "cross", f"withheld: {reason}"
         return
-    _, means, within = (part[kept] for part in per_question(values, pair.starts))
+    crossed = per_question(values, pair.starts)
+    means, within = crossed.mean[kept], crossed.variance[kept]
     yield "cross", Estimate(means, within, 0 * within, seconds + scoring_seconds(grid, pair))
 
 

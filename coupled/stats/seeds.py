@@ -1,12 +1,13 @@
 """Repeats of one question: their mean, their spread, and what sharing the noise removed from it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammaincinv
 
 
-class PerQuestion(NamedTuple):
+@dataclass(frozen=True)
+class PerQuestion:
     """Each is an array [questions]."""
 
     count: np.ndarray
