@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 from coupled.errors import UserError
 
@@ -53,7 +54,9 @@ def _choose_gpus(devices: object) -> list[str]:
     visible = visible_gpus()
     if devices == "auto":
         return visible
-    indices = list(devices) if isinstance(devices, Iterable) and not isinstance(devices, str) else [devices]
+    indices: list[Any] = (
+        list(devices) if isinstance(devices, Iterable) and not isinstance(devices, str) else [devices]
+    )
     if not indices or any(type(index) is not int for index in indices) or len(set(indices)) < len(indices):
         raise UserError(
             f"hydra.launcher.devices must be auto, cpu or distinct GPU numbers such as [0,2], not {devices}."

@@ -122,7 +122,7 @@ def _item(
     question: dict[str, Any], prompt: dict[str, Any], prompt_hash: str, runs: list[str], forced: list[Any]
 ) -> Item:
     return Item(
-        Question(**question | {"options": tuple(question["options"])}),
+        Question(options=tuple(question.pop("options")), **question),
         Prompt(tuple(map(tuple, prompt["messages"])), prompt["text"], tuple(prompt["stop"])),
         prompt_hash,
         runs,

@@ -22,7 +22,7 @@ from coupled.sweep.phase import Venue
 
 class FusedSweeper(Sweeper):
     def __init__(self, params: DictConfig | None = None) -> None:
-        self.params = params or {}
+        self.params = dict(params or {})
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
