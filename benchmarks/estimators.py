@@ -97,6 +97,8 @@ def estimates(grid: Grid, pair: Pair) -> Iterator[tuple[str, Estimate | str]]:
 
 def times_fewer(ratios: np.ndarray) -> str:
     """The first ratio, with a 95% range from the others, which come from resampled questions."""
+    if np.isnan(ratios[0]):
+        return "unknown"
     known = ratios[1:][~np.isnan(ratios[1:])]
     low, high = np.quantile(known, [0.025, 0.975], method="nearest")
     return f"{ratios[0]:.1f} ({low:.1f} to {high:.1f})"
