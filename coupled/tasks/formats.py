@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from coupled.digest import digest
@@ -105,7 +105,7 @@ class PromptFormat:
 
     @classmethod
     def from_axes(cls, axes: Mapping[str, Any]) -> "PromptFormat":
-        known = {f.name: type(f.default) for f in fields(cls) if axes.get(f.name) is not None}
+        known = {axis: type(value) for axis, value in asdict(cls()).items() if axes.get(axis) is not None}
         return cls(**{axis: kind(axes[axis]) for axis, kind in known.items()})
 
 
