@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from coupled.errors import UserError
+from coupled.errors import UserError, note
 from coupled.files.cells import to_numbers
 from coupled.files.tables import find_column
 
@@ -42,9 +42,19 @@ def to_rows(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
                 f"{SEEDS} consecutive rows, in the same order in both modes; was the file sorted?"
             )
     models = [c for c in frame if c not in (noise, subject) and not re.fullmatch(r"\s*|Unnamed: \d+", c)]
+    if remarks := [name for name in models if not any(map(_is_score, frame[name].unique()[:20]))]:
+        note(f"{path}: left out as no model, having no True or False: {', '.join(remarks)}.")
+        models = [name for name in models if name not in remarks]
     if not models:
         raise UserError(f"{path} has the column {noise}, but no column of True and False for any model.")
     return pd.concat([rows.assign(model=name.strip(), score=_scores(frame[name], path)) for name in models])
+
+
+def _is_score(cell: object) -> bool:
+    try:
+        return bool(to_numbers(pd.Series([cell]), "").notna().all())
+    except UserError:
+        return False
 
 
 def _scores(column: pd.Series, path: Path) -> pd.Series:

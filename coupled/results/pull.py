@@ -18,8 +18,10 @@ import pyarrow.parquet as pq
 from coupled.errors import UserError, note
 from coupled.files.atomic import write_atomic
 from coupled.results import run_file
+from coupled.results.battles import VERDICT
 from coupled.results.schema import Run
 from coupled.results.store import check_format
+from coupled.results.versions import changed_models
 from coupled.results.wandb_process import WandbFailure, WandbProcess
 from coupled.results.where import NoMatch, Where, select_runs
 from coupled.results.wording import counted, listing
@@ -61,7 +63,7 @@ def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]
             if not uploads:
                 raise NoMatch(f"{source} has no finished runs of coupled. Check the project and the group.")
             runs, rest = select_runs([own[-1].run for own in uploads.values()], where, source)
-            chosen = _fetch_newest_whole(wandb, [uploads[run.key] for run in runs], skipped)
+            chosen = _fetch_newest_whole(wandb, [list(uploads[run.key]) for run in runs], skipped)
     except WandbFailure as failure:
         raise UserError(
             f"Could not read {source}: {failure}. Check the address, your login and the network, and try "
@@ -74,7 +76,12 @@ def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]
         raise NoMatch(f"{source} has no whole run. Run the sweep again to upload them.")
     chosen.sort(key=lambda upload: upload.time)
     runs = [upload.run for upload in chosen]
-    return run_file.join([_cached(upload) for upload in chosen], runs, source, text), runs, rest
+    rows = run_file.join([_cached(upload) for upload in chosen], runs, source, text)
+    # A verdict names its rival only by name, which must then stand for one version.
+    changed = changed_models([own[0].run.config() for own in uploads.values()])
+    if unclear := [model for model in sorted(changed) if VERDICT + model in rows]:
+        note(f"{source} has several versions of {listing(unclear)}, so their verdicts are left out.")
+    return run_file.keep_verdicts(rows, {run.model for run in runs} - changed), runs, rest
 
 
 def _list_uploads(

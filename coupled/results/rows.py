@@ -75,6 +75,9 @@ def normalize(frame: pd.DataFrame) -> pd.DataFrame:
         rows["unparsed"] = rows["answer"].isna().astype(float).where(rows["score"].notna())
     if "seed" in rows and rows["seed"].isna().all():
         del rows["seed"]
+    for name in {"seed", "tokens", "place"} & set(rows.columns):
+        if rows[name].dtype.kind == "f" and (rows[name].abs().lt(2**53) & (rows[name] % 1 == 0)).all():
+            rows[name] = rows[name].astype(np.int64)
     _check(rows)
     return rows
 

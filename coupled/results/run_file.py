@@ -1,6 +1,6 @@
 """The file that a wandb run carries: that run's rows, with their questions, as `load` gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coupled.errors import note
+from coupled.results.battles import REASON, VERDICT
 from coupled.results.parts import to_parquet
 from coupled.results.rows import CROSS, LABELS, TEXT, row_keys, to_labels
 from coupled.results.schema import Run
@@ -76,7 +77,7 @@ def _is_key(name: str) -> bool:
 
 def _read(path: Path, text: bool) -> pa.Table:
     names = pq.read_schema(path).names
-    names = [name for name in names if text or not (name in TEXT or name.startswith("reason_against."))]
+    names = [name for name in names if text or not (name in TEXT or name.startswith(REASON))]
     labels = [name for name in names if name in _CATEGORICAL or name.startswith(("prompt.", "scorer."))]
     return pq.ParquetFile(path, read_dictionary=labels).read(names)
 
@@ -84,6 +85,13 @@ def _read(path: Path, text: bool) -> pa.Table:
 def _differs_from_newest(rows: pd.DataFrame, within: Sequence[str], column: str) -> np.ndarray:
     values = pd.Series(row_keys(rows, [column]))
     return (values != values.groupby(row_keys(rows, within)).transform("last")).to_numpy(copy=True)
+
+
+def keep_verdicts(rows: pd.DataFrame, rivals: Collection[str]) -> pd.DataFrame:
+    """Only the verdicts against these models."""
+    own = {name: name.partition(".")[2] in rivals for name in rows if name.startswith((VERDICT, REASON))}
+    unused = [] if any(own.values()) else ["judge", "judged_length"]
+    return rows.drop(columns=[name for name, kept in own.items() if not kept] + unused, errors="ignore")
 
 
 def _forget_absent_scorers(rows: pd.DataFrame, runs: Sequence[Run]) -> None:

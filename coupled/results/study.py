@@ -64,6 +64,7 @@ def read_study(store: Store, runs: Sequence[Run], text: bool = False, keys: bool
     if text and (exact := np.flatnonzero(rows["mode"] == "exact")).size:
         shown = samples["label_probabilities"].take(picked[exact]).to_pylist()
         rows["probabilities"] = _in_source_order(store, runs, rows.iloc[exact], shown)
+        rows["probabilities"] = rows["probabilities"].where(rows["mode"] == "exact", None)
     return rows
 
 

@@ -1,6 +1,7 @@
 """A results table from a file: one of `export`, one made by hand, or one in the paper's layout."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -53,8 +54,11 @@ def _typed(name: str, column: pd.Series) -> pd.Series:
 def _tidy(name: str, cell: str) -> str:
     if name not in _NAMES:
         return cell
-    cell = cell.strip()
-    return cell.lower() if name == "mode" and cell.lower() in _MODES else cell
+    return _folded(cell) if name == "mode" and _folded(cell) in _MODES else cell.strip()
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).casefold().strip(". ")
 
 
 def _to_tuple(cell: object, empty: tuple[()] | None) -> object:
@@ -69,10 +73,10 @@ def _to_tuple(cell: object, empty: tuple[()] | None) -> object:
 
 
 def _check_spelling(rows: pd.DataFrame, path: Path) -> None:
-    """Names that differ only in case are kept apart, which the one who typed them may not have meant."""
+    """Names that differ only in case or form are kept apart, which may not have been meant."""
     for name in _NAMES:
         labels = rows[name].cat.categories
-        folded = labels.str.casefold().str.normalize("NFKC")
+        folded = labels.map(_folded)
         if folded.has_duplicates:
             first, second = labels[folded == folded[folded.duplicated()][0]][:2]
             note(f"{path}: {first!r} and {second!r} in the column {name} are spelt alike, but count as two.")

@@ -1,6 +1,6 @@
 """Refuses to mix runs that share a name but differ in what decided their text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +29,13 @@ def table_configs(rows: pd.DataFrame) -> list[Config]:
         return []
     distinct = rows[["model", "dataset", "format", *present]].drop_duplicates()
     return [row.dropna().to_dict() for _, row in distinct.iterrows()]
+
+
+def changed_models(configs: Sequence[Config]) -> set[str]:
+    """The names that stand for more than one version of a model."""
+    settings = [setting for setting, _, within in _FIXED if within == ("model",)]
+    versions = {(config["model"], *(config[setting] for setting in settings)) for config in configs}
+    return {model for model, count in Counter(version[0] for version in versions).items() if count > 1}
 
 
 def check_versions(configs: Sequence[Config]) -> None:

@@ -1,12 +1,13 @@
 """Counts and lists, as notes and errors give them."""
 
 from collections.abc import Iterable
+from typing import SupportsInt
 
 from coupled.results.rows import label
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: SupportsInt, noun: str) -> str:
+    return f"{int(number):,} {noun}{'' if int(number) == 1 else 's'}"
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

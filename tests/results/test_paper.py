@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import coupled
-from coupled.errors import UserError
+from coupled.errors import Note, UserError
 
 
 def write(tmp_path, change=lambda frame: frame):
@@ -31,6 +31,12 @@ def test_ten_rows_make_a_question_within_each_mode(tmp_path):
     }
     assert means["coupled"].to_dict() == means["independent"].to_dict() == expected
     assert set(rows.query("model == 'second' and score == 1")["seed"]) == {0}
+
+
+def test_a_column_of_remarks_is_no_model(tmp_path):
+    with pytest.warns(Note, match="Remarks"):
+        rows = coupled.load(write(tmp_path, lambda frame: frame.assign(Remarks=["checked", ""] * 20)))
+    assert set(rows["model"]) == {"first", "second"}
 
 
 @pytest.mark.parametrize(

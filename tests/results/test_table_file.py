@@ -16,6 +16,7 @@ FORMS = {
     .replace("cou", "Cou")
     .encode(),
     "titles and empty rows": ("Results,,,\n\n" + CLEAN.replace("\n", "\n,,,\n")).encode(),
+    "a full stop after a mode": CLEAN.replace("coupled", "coupled.", 1).encode(),
     "padded cells": CLEAN.replace(",", " , ").encode(),
     "words for scores": CLEAN.replace(",1\n", ",TRUE\n")
     .replace(",0\n", ",FALSE\n")
