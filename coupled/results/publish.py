@@ -183,13 +183,13 @@ def log_report(
 
 
 def _report_place(sources: Sequence[str]) -> tuple[Path, WandbOptions]:
-    from coupled.results.pull import SCHEME, parse_address
+    from coupled.results.pull import SCHEME, cache_home, parse_address
     from coupled.results.store import MARKER
 
     for source in sources:
         if source.startswith(SCHEME):
             address = parse_address(source)
-            return Path(), WandbOptions(
+            return cache_home(), WandbOptions(
                 "online", str(address["project"]), address["entity"], address["group"]
             )
         if ((home := Path(source).expanduser()) / MARKER).exists():

@@ -51,6 +51,10 @@ def parse_address(source: str) -> dict[str, str | None]:
     return {"entity": entity, "project": project, "group": group or None}
 
 
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coupled")
+
+
 def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run], Where]:
     """The rows, their runs, and the conditions that are left for the rows."""
     address = parse_address(source)
@@ -157,5 +161,4 @@ def _fault(upload: Upload) -> str | None:
 
 
 def _cached(upload: Upload) -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home, "coupled", "wandb", f"{upload.sha256}.parquet")
+    return cache_home() / "wandb" / f"{upload.sha256}.parquet"

@@ -12,6 +12,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -145,15 +146,19 @@ class Store:
 
     def ungraded(self, dataset: str, version: str, run_keys: Collection[str] | None = None) -> list[Sample]:
         """The samples that lack a grade from this grader version for today's target."""
-        keys = [key for key, run in self.runs().items() if run.dataset == dataset]
-        keys = [key for key in keys if run_keys is None or key in run_keys]
-        bases = {key: row["basis"] for key, row in self._question_rows(dataset).items() if not row["retired"]}
-        grades = self.read("grades", ["sample", "basis"], ("grader", [version])).to_pydict()
-        graded = set(zip(grades["sample"], grades["basis"], strict=True))
-        stored = self.read("samples", ["run", "question_id", "sample"], ("run", keys)).to_pydict()
-        newest = {(run, key): sample for run, key, sample in zip(*stored.values(), strict=True)}
-        lacking = [s for (_, key), s in newest.items() if key in bases and (s, bases[key]) not in graded]
-        return _newest_samples(self.read("samples", _SAMPLE_FIELDS, ("sample", lacking))) if lacking else []
+        lacking = self._lacking(dataset, version, run_keys)
+        if not lacking:
+            return []
+        table = self.read(
+            "samples", ["sample", *_SAMPLE_FIELDS], ("run", lacking["run"].unique().to_pylist())
+        )
+        return _newest_samples(
+            table.filter(pc.is_in(table["sample"], lacking["sample"])).select(_SAMPLE_FIELDS)
+        )
+
+    def ungraded_runs(self, dataset: str, version: str) -> list[str]:
+        """The keys of the runs that have such samples."""
+        return sorted(self._lacking(dataset, version, None)["run"].unique().to_pylist())
 
     def set_grader(self, dataset: str, spec: Mapping[str, Any], version: str) -> None:
         """Make this version's grades the ones that count. When grading again, call it last."""
@@ -204,6 +209,16 @@ class Store:
 
         return join_tables(kind, read_parts(self.folder / kind, read_part), columns)
 
+    def _lacking(self, dataset: str, version: str, run_keys: Collection[str] | None) -> pa.Table:
+        keys = [key for key, run in self.runs().items() if run.dataset == dataset]
+        keys = [key for key in keys if run_keys is None or key in run_keys]
+        samples = self.read("samples", ["run", "question_id", "sample"], ("run", keys))
+        questions = self.read("questions", ["question_id", "basis", "retired"], ("dataset", [dataset]))
+        questions = _newest(questions, ["question_id"]).filter(~pc.field("retired"))
+        current = _newest(samples, ["run", "question_id"]).join(questions, "question_id", join_type="inner")
+        grades = self.read("grades", ["sample", "basis"], ("grader", [version]))
+        return current.join(grades, ["sample", "basis"], join_type="left anti")
+
     def _rows(self, kind: str, among: tuple[str, Collection[Any]] | None = None) -> list[dict[str, Any]]:
         return self.read(kind, SCHEMAS[kind].names, among).to_pylist()
 
@@ -250,6 +265,12 @@ def _among(column: str, values: Collection[str] | None) -> tuple[str, Collection
 
 def _json(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
+
+
+def _newest(table: pa.Table, keys: list[str]) -> pa.Table:
+    """The last row for each key."""
+    numbered = table.append_column("row", pa.array(np.arange(len(table))))
+    return table.take(numbered.group_by(keys).aggregate([("row", "max")])["row_max"])
 
 
 def _newest_samples(table: pa.Table) -> list[Sample]:

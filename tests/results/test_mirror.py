@@ -141,5 +141,6 @@ def test_a_report_is_logged_to_the_sources_group(tmp_path, wandb_server, monkeyp
         image.getvalue(),
         b"<p>Report",
     )
+    assert os.listdir() == ["page.html"]
     with pytest.raises(UserError, match="no source is either"):
         log_report(["rows.csv"], {}, {})

@@ -54,6 +54,8 @@ def test_the_join_equals_a_plain_replay_of_random_writes(tmp_path, seed):
         for (run, key), s in samples.items()
         if key in present[run.dataset]
     }
+    lacking = {(s.run, s.question_id, s.text, -1) for d in "xy" for s in store.ungraded(d, graders[d])}
+    assert lacking == {row for row in expected if row[-1] == -1}
     rows = load(tmp_path, text=True)[0].fillna({"score": -1})
     assert sorted(rows[["run", "question_id", "response", "score"]].itertuples(index=False)) == sorted(
         expected
