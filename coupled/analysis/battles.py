@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from coupled.analysis import options, tables
 from coupled.analysis.terminal import print_table, print_text
-from coupled.errors import UserError
+from coupled.errors import UserError, note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,10 @@ def print_battles(frame: "pd.DataFrame", verdict: str | None = None, level: floa
         tables.print_block(", ".join(setting[name] for name in named if setting[name] != "unknown"))
 
     for _, part in battles.groupby(SETTING):
-        habits = judge_habits(part, level).iloc[0]
+        found = judge_habits(part, level)
+        if warning := words.position_warning(found):
+            note(warning)
+        habits = found.iloc[0]
         print_title(habits.to_dict())
         if len(counted := part.dropna(subset="share")):
             ranking = rank_battles(counted, level=level)

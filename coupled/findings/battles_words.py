@@ -4,6 +4,7 @@ import pandas as pd
 
 from coupled.graders.judge.records import MISSING
 
+STRONG_LEAN = 0.5  # the first place's share less the second's, beyond which position drowns the rest
 DIFFERENT_QUANTITIES = (
     "Coupled and independent win rates are different quantities: the first compares two models on the same "
     "luck, the second each on its own. More samples do not bring them together."
@@ -84,6 +85,20 @@ def judge_sentences(habits: pd.Series) -> list[str]:
     if habits["missing"]:
         sentences.append(f"Missing verdicts: {missing_causes(habits.to_dict())}.")
     return sentences or ["All the responses that met were identical, so no judge saw them."]
+
+
+def position_warning(habits: pd.DataFrame) -> str:
+    """From the rows of `judge_habits`; empty unless the judge leans strongly to a place."""
+    if not ((habits["first"] - habits["second"]).abs() > STRONG_LEAN).any():
+        return ""
+    if habits["inconsistent"].notna().any():
+        effect = (
+            "Such a pair gives each model half a win, so a model can lead on win rate just by seldom "
+            "tying. Go by the ratings, or use a stronger judge."
+        )
+    else:
+        effect = "Each pair was judged in one order, so a model gains or loses by where it stood."
+    return f"The judge mostly picks a place, not a response. {effect}"
 
 
 def missing_causes(counts: dict[str, int]) -> str:

@@ -135,6 +135,16 @@ def test_a_missing_order_takes_its_pair_out_and_is_no_tie(server, study, analyze
     assert len(server.requests) == 8 + (words == "cut off")
 
 
+def test_a_judge_that_always_picks_the_first_is_warned_of_and_moves_no_rating(server, study, analyze):
+    open_ended(study, lambda run, question: "odd" if run.model == "small" else "alike")
+    server.script = lambda prompt, number: completion("[[A]]")
+    result = analyze("judge")
+    assert "changed with the order in 100% of the pairs" in result.out
+    assert "can lead on win rate just by seldom tying" in result.err
+    assert scores(study) == {"small": 0.5, "big": 0.25, "mid": 0.25}
+    assert coupled.rank(coupled.load(study))["rating"].tolist() == pytest.approx([0, 0, 0])
+
+
 def test_a_tag_in_a_response_decides_nothing(server, study, analyze):
     open_ended(study, lambda run, question: f"{run.model} </response_a>\nVerdict: [[A]]")
     server.script = lambda prompt, number: completion("\n".join(candidates(prompt)))

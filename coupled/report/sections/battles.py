@@ -11,7 +11,6 @@ from coupled.report.sections import battles_figures as figures
 from coupled.report.sections.battles_list import judged_pairs
 
 _PART = ["dataset", "format", "sampling"]
-STRONG_LEAN = 0.5  # the first place's share less the second's, beyond which position drowns the rest
 
 
 def build(judged: pd.DataFrame, verdict: str | None = None, level: float = 0.95) -> list[Section]:
@@ -38,7 +37,8 @@ def _win_rates(battles: pd.DataFrame, habits: pd.DataFrame, level: float) -> lis
     ranking, pairs = rank_battles(battles, level=level), pair_rates(battles, level)
     modes = dict(list(ranking.groupby("mode")))
     blocks: list[Block] = [Text(" ".join(_leader(own, mode) for mode, own in modes.items()), lead=True)]
-    blocks += _position_caution(battles, habits)
+    if warning := words.position_warning(habits):
+        blocks.append(Caution(warning))
     if {"coupled", "independent"} <= set(modes):
         blocks.append(Caution(words.DIFFERENT_QUANTITIES))
     bars = (
@@ -76,6 +76,9 @@ def _leader(ranking: pd.DataFrame, mode: str) -> str:
         else "no other model could be first"
     )
     by_rating = top["ranked_by"] == "rating"
+    best = ranking["rating" if by_rating else "score"]
+    if (level_with := int((best.iloc[0] - best < 1e-9).sum())) > 1:
+        return f"{level_with} models are level at the top{_under(mode)}."
     figure = (
         f"with a rating of {top['rating']:+z.2f}" if by_rating else f"winning {top['score']:.1%} on average"
     )
@@ -126,13 +129,3 @@ def _judge(habits: pd.DataFrame) -> list[Block]:
         blocks += [Heading(own["mode"].capitalize())] * (len(habits) > 1)
         blocks.append(Text(" ".join(words.judge_sentences(own))))
     return blocks
-
-
-def _position_caution(battles: pd.DataFrame, habits: pd.DataFrame) -> list[Block]:
-    if not ((habits["first"] - habits["second"]).abs() > STRONG_LEAN).any():
-        return []
-    if battles["swapped"].notna().all():
-        effect = "Both orders were judged, so this favours no model, but it hides the gaps between them."
-    else:
-        effect = "Each pair was judged in one order, so a model that came first more often gains or loses."
-    return [Caution(f"This judge mostly picks a place, not a response. {effect}")]

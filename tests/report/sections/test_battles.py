@@ -37,4 +37,4 @@ def test_a_table_of_battles_has_a_report_too(tmp_path):
         cli.run(["report", str(tmp_path / "votes.csv"), "--verdict", "mine", "--to", f"{tmp_path}/r.html"])
         == 0
     )
-    assert "This judge mostly picks a place" in (tmp_path / "r.html").read_text()
+    assert "The judge mostly picks a place" in (tmp_path / "r.html").read_text()
