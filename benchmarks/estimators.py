@@ -30,7 +30,7 @@ from coupled.stats.seeds import per_question
 ROOT = Path(__file__).parents[1]
 ERROR = 0.01  # the table gives what it takes to reach this
 RESAMPLES = 2000
-BNB_SHARE = 0.2  # bitsandbytes is several times slower on a CPU, so it gets this share of the questions
+BNB_SHARE = 0.12  # bitsandbytes is several times slower on a CPU, so it gets this share of the questions
 
 
 class Size(NamedTuple):
@@ -39,7 +39,7 @@ class Size(NamedTuple):
     max_new_tokens: int
 
 
-SIZES = {"demo": Size(60, 8, 64), "mmlu": Size(60, 8, 20), "gsm8k": Size(24, 4, 192)}
+SIZES = {"demo": Size(100, 8, 64), "mmlu": Size(60, 8, 20), "gsm8k": Size(24, 4, 192)}
 
 
 class Estimate(NamedTuple):

@@ -131,10 +131,12 @@ def _verdict(series: _Series, margin: float, limit: float, alpha: float) -> dict
     if np.isinf(leading.needed):
         note("Where diff lies at the margin itself, no number of questions is expected to settle it.")
         return record
-    if len(values) + leading.needed > series.available:
+    # A chance lead in a small pilot must not promise a pass sooner than an identical copy could get one.
+    needed = max(leading.needed, fewest - len(values)) if abs(diff) < margin else leading.needed
+    if len(values) + needed > series.available:
         name = "All datasets together have" if series.setting["dataset"] == POOLED else "{dataset} has"
         note(
             f"{name.format_map(series.setting)} only {series.available:,.0f} questions, which may be too "
             "few. `analyze.py plan` says whether more seeds would do; otherwise widen the margin."
         )
-    return record | {"questions_needed": leading.needed}
+    return record | {"questions_needed": needed}
