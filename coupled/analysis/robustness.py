@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from coupled.analysis import options, tables
 from coupled.analysis.terminal import print_json, print_table, print_text
-from coupled.errors import UserError
+from coupled.errors import UserError, collect_notes, note
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from coupled.findings.robustness import Tables
+    from coupled.report.blocks import Section
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,16 +29,24 @@ def run(args: argparse.Namespace) -> int:
 
     if args.to and not args.to.lower().endswith(".html"):
         raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
-    if all(map(datadecide.is_datadecide, args.sources)):
-        _recipes(datadecide.read_scores(args.sources, options.filters(args)), args)
-    elif all(map(dove.is_dove, args.sources)):
-        _formats(dove.read_dove(args.sources, options.filters(args), thin=True), args)
-    else:
-        _formats(options.load_rows(args, text=True), args)
+    notes: list[str] = []
+    try:
+        with collect_notes() as notes:
+            if all(map(datadecide.is_datadecide, args.sources)):
+                sections = _recipes(datadecide.read_scores(args.sources, options.filters(args)), args)
+            elif all(map(dove.is_dove, args.sources)):
+                sections = _formats(dove.read_dove(args.sources, options.filters(args), thin=True), args)
+            else:
+                sections = _formats(options.load_rows(args, text=True), args)
+    finally:
+        for text in notes:  # the page shows them, and so does the terminal
+            note(text)
+    if args.to:
+        _write(sections, notes, args)
     return 0
 
 
-def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
+def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> list["Section"]:
     from coupled.findings.robustness import by_setting, robustness
 
     found = robustness(rows, args.level)
@@ -59,7 +68,8 @@ def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> None:
     if args.to:
         from coupled.report.sections.robustness import sections
 
-        _write(sections(found, args.level), args)
+        return sections(found, args.level)
+    return []
 
 
 def _print_answers(found: "Tables") -> None:
@@ -79,7 +89,7 @@ def _print_answers(found: "Tables") -> None:
     print_text("For each subject, question and format: --to FILE.html, or --json")
 
 
-def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
+def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> list["Section"]:
     from coupled.findings.decisions import decisions, readable, summary
 
     table = decisions(scores, args.level)
@@ -93,12 +103,19 @@ def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> None:
     if args.to:
         from coupled.report.sections.decisions import sections
 
-        _write(sections(table), args)
+        return sections(table)
+    return []
 
 
-def _write(sections: list, args: argparse.Namespace) -> None:
+def _write(sections: list["Section"], notes: list[str], args: argparse.Namespace) -> None:
     from coupled.report.page import write_page
+    from coupled.report.sections import overview
     from coupled.results.wording import listing
 
-    write_page(sections, args.to, "Robustness", listing(Path(name).name for name in args.sources))
+    write_page(
+        [*overview.notes(notes), *sections],
+        args.to,
+        "Robustness",
+        listing(Path(name).name for name in args.sources),
+    )
     print_text(f"Wrote {args.to}.")

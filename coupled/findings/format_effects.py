@@ -85,8 +85,10 @@ def size_trend(grid: FormatGrid, level: float) -> Records:
 
 def _axes(parts: np.ndarray, design: Design, whole: Spread, level: float) -> Records:
     effects = axis_effects(parts, design, level)
-    moves = whole.low > 0 or any(effect.low > 0 for effect in effects.values())  # else shares are of noise
-    total = max(whole.variance, np.nansum([effect.sd**2 for effect in effects.values()]))
+    # A share is given only where it is neither one of noise nor one that confounded axes each claim.
+    moves = whole.low > 0 or any(effect.low > 0 for effect in effects.values())
+    own = {axis: e.sd**2 for axis, e in effects.items() if moves and (e.separable or e.low > 0)}
+    total = max(whole.variance, sum(own.values()))
     return [
         {
             "axis": axis,
@@ -94,7 +96,7 @@ def _axes(parts: np.ndarray, design: Design, whole: Spread, level: float) -> Rec
             "spread": effect.sd,
             "ci_low": effect.low,
             "ci_high": effect.high,
-            "share": effect.sd**2 / total if moves else np.nan,
+            "share": own[axis] / total if axis in own else np.nan,
             "separable": effect.separable,
             "p": effect.p,
         }

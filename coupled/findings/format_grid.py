@@ -62,6 +62,7 @@ def format_grids(rows: pd.DataFrame) -> Iterator[FormatGrid]:
         if part["format"].nunique() > 1:
             grid = _grid(part, {key: part[key].iloc[0] for key in keys})
             _note_gaps(grid)
+            _note_unanswered(part)
             if grid.covered:
                 yield grid
 
@@ -151,3 +152,17 @@ def _note_gaps(grid: FormatGrid) -> None:
             )
         if not block.all():
             note(f"{who} lacks {1 - block.mean():.1%} of its scores; they are taken to be missing by chance.")
+
+
+def _note_unanswered(rows: pd.DataFrame) -> None:
+    """Much of a small model's spread can be a failure to answer in the form that was asked for."""
+    column = "extra.no_option" if "mode" in rows and rows["mode"].iloc[0] == "exact" else "unparsed"
+    if column not in rows:
+        return
+    shares = rows.groupby(["model", "format"], observed=True)[column].mean()
+    for model, low, high in shares.groupby("model", observed=True).agg(["min", "max"]).itertuples():
+        if high - low > 0.1:
+            note(
+                f"{model} on {rows['dataset'].iloc[0]} gives no readable answer {low:.0%} to {high:.0%} of "
+                "the time, depending on the format. That counts as wrong, and so is part of its spread."
+            )

@@ -108,6 +108,15 @@ def test_over_seeds_a_format_gives_its_usual_answer():
     assert robustness(normalize(pd.concat(seeds)))["questions"]["kept"].all()
 
 
+def test_a_format_that_gets_no_readable_answers_is_pointed_out():
+    sampled = table_of(dict.fromkeys("abc", "A-"))
+    exact = table_of(dict.fromkeys("abc", "AB"), mode="exact")
+    for rows in (sampled, exact.assign(**{"extra.no_option": 1 - exact["score"]})):
+        with collect_notes() as notes:
+            robustness(normalize(rows))
+        assert "no readable answer 0% to 100% of the time" in notes[0]
+
+
 def test_settings_are_never_pooled():
     frames = [
         table_of(dict.fromkeys("abc", letters), mode=mode)
