@@ -47,8 +47,8 @@ def grade_study(
         questions = store.questions(dataset)
         check_questions(spec, questions.values())
         with closing(make_grader(spec)) as grader:
-            every = [key for key, run in runs.items() if run.dataset == dataset]
-            keys = every if again else list(store.ungraded_runs(dataset, grader.version))
+            wanted = set(runs if again else store.ungraded_runs(dataset, grader.version))
+            keys = [key for key, run in runs.items() if run.dataset == dataset and key in wanted]
             for batch in _batches(keys, max(SAMPLES_AT_ONCE // max(len(questions), 1), 1)):
                 samples = store.samples(batch) if again else store.ungraded(dataset, grader.version, batch)
                 samples = [sample for sample in samples if sample.question_id in questions]
