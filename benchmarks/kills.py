@@ -12,6 +12,7 @@ with two workers and offline wandb, and kills its main process or all of its pro
 """
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -72,7 +73,8 @@ def warm_up() -> None:
     for module in (*PRELOAD, "coupled.sweep.sweep", "coupled.findings.compare", "transformers.models.llama"):
         importlib.import_module(module)
     importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
-    gc.freeze()
+    gc.freeze()  # spares each fork the walk over all that was imported
+    atexit.register(gc.unfreeze)
 
 
 def kill(process: psutil.Process, everything: bool) -> bool:

@@ -90,14 +90,19 @@ def test_a_killed_job_is_named_and_the_other_finishes(sweep, study, launcher):
     assert len(coupled.load(study)) == 6
 
 
-def test_ctrl_c_stops_every_job_and_loses_nothing(command, small, study):
+@pytest.mark.parametrize("how", ["Ctrl-C", "SIGKILL to the main process"])
+def test_a_stopped_sweep_leaves_no_process_and_loses_nothing(command, small, study, how):
     arguments = [*command, *small, *LONG, "hydra.launcher.devices=cpu", "hydra.launcher.workers=2"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         wait_until(lambda: saved(study) or process.poll() is not None)
         children = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
+        if how == "Ctrl-C":
+            os.killpg(process.pid, signal.SIGINT)
+        else:
+            process.kill()
         errors = process.communicate()[1]
-    assert process.returncode == 130 and "Stopped" in errors and "Traceback" not in errors
+    assert (process.returncode, "Stopped" in errors) == ((130, True) if how == "Ctrl-C" else (-9, False))
+    assert "Traceback" not in errors
     assert len(children) >= 3
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 3)[1])
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 15)[1])
     assert 0 < saved(study) <= len(Store(study).samples()) < 240
