@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 MARKER = "study.json"
 _SAMPLE_FIELDS = [field.name for field in fields(Sample)]
 T = TypeVar("T")
+Shown = tuple[str, str, str]  # a format's name, a question's id, and the hash of a prompt made of the two
 
 
 class Store:
@@ -102,11 +103,18 @@ class Store:
         self._add("questions", [row for key, row in rows.items() if stored.get(key) != row])
         self.set_fact(dataset, "size", len(present))
 
-    def questions(self, dataset: str) -> dict[str, Question]:
-        """By id, in subset order, without those that have retired."""
-        rows = [row for row in self._question_rows(dataset).values() if not row["retired"]]
+    def questions(self, dataset: str, retired: bool = False) -> dict[str, Question]:
+        """By id, in subset order. Those that have retired come only if asked for."""
+        rows = [row for row in self._question_rows(dataset).values() if retired or not row["retired"]]
         rows.sort(key=lambda row: (row["place"], row["question_id"]))
         return {row["question_id"]: _question(row) for row in rows}
+
+    def set_outdated(self, dataset: str, prompts: Iterable[Shown]) -> None:
+        """Name the prompts that the source would no longer give. Their samples do not count."""
+        self.set_fact(dataset, "outdated", sorted(prompts))
+
+    def outdated(self, dataset: str) -> set[Shown]:
+        return set(map(tuple, self.facts().get(dataset, {}).get("outdated", ())))
 
     def add_samples(self, samples: Iterable[Sample]) -> None:
         rows = [

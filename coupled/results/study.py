@@ -107,10 +107,11 @@ def _current_samples(
 
     # Every model must have seen the same prompt: the newest for its question, format and mode.
     prompts = pd.factorize(pd.Series([(r.format, r.format_digest, r.mode) for r in runs]))[0]
-    hashes = _labels(samples["prompt_hash"], row).codes
-    newest_hash = np.zeros((len(set(prompts)), len(questions)), hashes.dtype)
-    newest_hash[prompts[run], question] = hashes  # of repeated indices, the last is assigned
-    fresh = newest_hash[prompts[run], question] == hashes
+    hashes = _labels(samples["prompt_hash"], row)
+    fresh = ~_is_outdated(store, runs, run, questions, question, hashes)
+    newest_hash = np.zeros((len(set(prompts)), len(questions)), hashes.codes.dtype)
+    newest_hash[prompts[run[fresh]], question[fresh]] = hashes.codes[fresh]  # the last of repeats is assigned
+    fresh &= newest_hash[prompts[run], question] == hashes.codes
     newest = _last_of_each(run.astype(np.int64) * len(questions) + question, len(runs) * len(questions))
     if (stale := newest[~fresh[newest]]).size:
         models = listing(sorted({runs[index].model for index in np.unique(run[stale])}))
@@ -120,6 +121,26 @@ def _current_samples(
         )
     newest = newest[fresh[newest]]
     return row[newest], run[newest], question[newest]
+
+
+def _is_outdated(
+    store: Store,
+    runs: Sequence[Run],
+    run: np.ndarray,
+    questions: pd.DataFrame,
+    question: np.ndarray,
+    hashes: pd.Categorical,
+) -> np.ndarray:
+    """For each sample, whether a sweep has found since that the source gives another prompt."""
+    known = {(name, *shown) for name in {r.dataset for r in runs} for shown in store.outdated(name)}
+    ids = questions["question_id"].to_numpy(object)
+    outdated = hashes.isin({shown[-1] for shown in known})
+    at = np.flatnonzero(outdated)  # two formats, or two copies of a question, may share a prompt
+    outdated[at] = [
+        (runs[r].dataset, runs[r].format, ids[q], prompt) in known
+        for r, q, prompt in zip(run[at], question[at], hashes[at], strict=True)
+    ]
+    return outdated
 
 
 def _last_of_each(keys: np.ndarray, size: int) -> np.ndarray:

@@ -125,13 +125,12 @@ def _add_task(plan: Plan, task: Task) -> Task:
         check_grader(task.grader)
         plan.tasks[task.name] = task
         return task
-    questions = {question.id: question for question in first.questions}
-    clash = any(questions.setdefault(question.id, question) != question for question in task.questions)
-    if clash or set(first.all_ids) != set(task.all_ids) or first.grader != task.grader:
+    if first.source != task.source or first.grader != task.grader:
         raise UserError(
             f"Two datasets of this sweep are named {task.name}, but differ in their questions or their "
             "grader. Run them in separate commands, with a dataset.name each."
         )
+    questions = {question.id: question for question in (*first.questions, *task.questions)}
     plan.tasks[task.name] = replace(first, questions=list(questions.values()))
     return task
 

@@ -15,11 +15,13 @@ from coupled.results.mirror import mirror
 from coupled.results.rows import drop_unused
 from coupled.results.store import Store
 from coupled.results.study import read_study
+from coupled.results.versions import check_versions
 from coupled.sweep.cells import Cell, Settings
 from coupled.sweep.cross import cross_jobs
 from coupled.sweep.jobs import Job, to_queue
 from coupled.sweep.phase import Failure, Venue, launch_phase
 from coupled.sweep.plan import Plan, describe_runs, generation_jobs, make_plan
+from coupled.sweep.questions import record_questions
 
 
 def run_sweep(cells: Sequence[Cell], settings: Settings, baseline: str | None, venue: Venue) -> bool:
@@ -69,8 +71,8 @@ def _record(plan: Plan, store: Store, failures: list[Failure]) -> None:
         except UserError as error:
             failures.append(Failure(job.name, str(error)))
             plan.jobs.remove(job)
-    for name, task in plan.tasks.items():
-        store.set_questions(name, task.questions, task.all_ids)
+    for task in plan.tasks.values():
+        record_questions(task, plan, store)
     store.add_runs(plan.runs.values())
 
 
@@ -104,6 +106,7 @@ def _grade(plan: Plan, store: Store, failures: list[Failure]) -> None:
 
 def _print_results(plan: Plan, store: Store, baseline: str | None) -> None:
     """Of this sweep's runs and questions only; the study may hold more."""
+    check_versions([run.config() for run in plan.runs.values()])
     typed = [name for name, task in plan.tasks.items() if task.spec.text is not None]
     rows = read_study(store, list(plan.runs.values()), text=bool(typed))
     pairs = zip(rows["run"], rows["question_id"], strict=True)

@@ -30,13 +30,13 @@ GRADERS = ("auto", "choice", "number", "text", "regex", "code", "instructions", 
 class Task:
     name: str
     questions: list[Question]  # after the filter and the limit, in subset order
-    all_ids: list[str]  # of every question in the source
+    source: dict[str, Question]  # every question of the source, by id and in its order
     grader: dict[str, Any]
     spec: DatasetSpec
 
     @property
-    def max_new_tokens(self) -> int:
-        return self.spec.max_new_tokens
+    def all_ids(self) -> list[str]:
+        return list(self.source)
 
     @property
     def kind(self) -> str:
@@ -63,6 +63,15 @@ class Task:
 
     def render(self, question: Question, fmt: PromptFormat) -> Prompt:
         return render(question, self._shots.pick(question, fmt) if fmt.shots else [], fmt, self.kind)
+
+    def changes_prompt(self, old: Question, fmt: PromptFormat) -> bool:
+        """Whether the source's present version of a question may be shown otherwise than `old` was.
+
+        The id covers the wording. That leaves the target, and the subject, which also picks the examples.
+        """
+        new = self.source[old.id]
+        shows_subject = bool(fmt.shots) or "{topic}" in templates.template_text(self.kind, fmt.template)
+        return present(old, fmt) != present(new, fmt) or (shows_subject and old.subject != new.subject)
 
     def format_digest(self, fmt: PromptFormat) -> str:
         text = templates.template_text(self.kind, fmt.template)
@@ -92,7 +101,7 @@ def load_task(spec: DatasetSpec) -> Task:
     chosen = sorted(_filter(questions, spec.subjects), key=lambda question: question.place)[: spec.limit]
     # Each typed prompt is a dataset of its own, or the next one would retire it.
     dataset = spec.name or (source_name(spec) if spec.text is None else f"ask-{questions[0].id[:6]}")
-    return Task(dataset, chosen, [question.id for question in questions], grader | {"name": name}, spec)
+    return Task(dataset, chosen, {q.id: q for q in questions}, grader | {"name": name}, spec)
 
 
 def _grader(given: Any) -> dict[str, Any]:
