@@ -1,12 +1,16 @@
 """Finds questions that a model gets steadily "wrong", whose label is therefore suspect."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
 from coupled.errors import UserError, note
-from coupled.findings.meanings import Embed, cluster_replies
+from coupled.findings.copies import unquantized
+from coupled.findings.meanings import Embed, cluster_replies, graded_as_free_text
 from coupled.results.rows import SETTING, normalize, row_keys
+from coupled.results.wording import counted, listing
 from coupled.stats.consistency import consistency, proportion_interval
 
 MAX_CORRECT = 0.1
@@ -16,7 +20,7 @@ MOST_FLAGGED = 0.05  # beyond this share, flags say more about the model than ab
 
 KEYS = [*SETTING, "model", "question_id"]
 _UNSAMPLED = ("greedy", "exact")
-_FREE_TEXT = ("code-", "instructions-", "none-")  # graders' versions
+_NO_CHANCE = re.compile(r"(?<!\S)(?:T=0|top_k=1)(?!\S)")  # in `schema.sampling_name`
 
 
 def audit(
@@ -34,7 +38,7 @@ def audit(
     datasets = normalize(rows).groupby("dataset", observed=True)
     table = pd.concat([_one_dataset(part, embed) for _, part in datasets], ignore_index=True)
 
-    sampled = ~table["mode"].isin(_UNSAMPLED)
+    sampled = _is_sampled(table)
     low, high = proportion_interval(table["p_correct"], table["samples"].where(sampled), level)
     table.insert(table.columns.get_loc("consistency"), "ci_low", low)
     table.insert(table.columns.get_loc("consistency"), "ci_high", high)
@@ -42,7 +46,8 @@ def audit(
     if not enough.all():
         note(
             f"Flagging needs at least {FEWEST_SEEDS} sampled seeds, which {(~enough).sum():,} of "
-            f"{len(table):,} results lack. Sweep with mode=coupled seed=0..{FEWEST_SEEDS - 1}, or more."
+            f"{len(table):,} results lack. Sweep with mode=coupled seed=0..{FEWEST_SEEDS - 1}, or more, "
+            "at a temperature above 0."
         )
     table["checked"] = enough & table["p_correct"].notna() & table["consistency"].notna()
     steadily_wrong = (table["p_correct"] <= max_correct + 1e-9) & (
@@ -53,7 +58,7 @@ def audit(
 
 def checkable(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows on which `audit` can flag a question with no embeddings."""
-    usable = (rows["score"].notna() & ~rows["mode"].isin(_UNSAMPLED)).to_numpy(copy=True)
+    usable = (rows["score"].notna() & _is_sampled(rows)).to_numpy(copy=True)
     owners = pd.factorize(row_keys(rows, KEYS))[0]
     usable &= np.bincount(owners, usable)[owners] >= FEWEST_SEEDS
     datasets = rows[usable].groupby("dataset", observed=True)
@@ -91,15 +96,28 @@ def cautions(table: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
     return texts
 
 
+def _is_sampled(rows: pd.DataFrame) -> pd.Series:
+    """Where every seed must give the same reply, agreement between seeds says nothing."""
+    fixed = [name for name in rows["sampling"].unique() if _NO_CHANCE.search(name)]
+    return ~(rows["mode"].isin(_UNSAMPLED) | rows["sampling"].isin(fixed))
+
+
 def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
-    if rows["score"].notna().any():
-        rows = rows[rows["score"].notna()]  # an ungraded reply is not an unparsed one
+    if (ungraded := rows["score"].isna()).all():
+        note(f"{rows['dataset'].iloc[0]} has no scores, so no P(correct) and no flags.")
+    elif ungraded.any():
+        note(
+            f"Left out {counted(ungraded.sum(), 'sample')} of {rows['dataset'].iloc[0]} with no score "
+            f"({listing(rows['model'][ungraded].unique())})."
+        )
+        rows = rows[~ungraded]  # an ungraded reply is not an unparsed one
     if (rows["score"] < 0).any() or (rows["score"] > 1).any():
         raise UserError(
             f"`audit` needs scores from 0 to 1, which {rows['dataset'].iloc[0]} lacks. Rescale them."
         )
     _, first, owners = np.unique(row_keys(rows, KEYS), return_index=True, return_inverse=True)
     table = rows.iloc[first][[*KEYS, "base"]].reset_index(drop=True)
+    table["base"] = unquantized(table["base"])
     table["samples"] = np.bincount(owners)
     table["p_correct"] = np.bincount(owners, rows["score"]) / table["samples"]
     table["free_text"] = free = _is_free_text(rows)
@@ -116,15 +134,21 @@ def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
 
     table = table.join(_agreement(answers, owners))
     if (exact := table["mode"] == "exact").any():  # its one row stands for a whole distribution
-        shares = (
-            rows["probabilities"].iloc[first[exact]] if "probabilities" in rows else [np.nan] * exact.sum()
-        )
+        chances = rows.iloc[first[exact]].get("probabilities", [None] * exact.sum())
+        shares = [_option_shares(each) for each in chances]
         table.loc[exact, "consistency"] = [np.sum(xlogy(each, each)) for each in shares]
         table.loc[exact, "answer_share"] = [np.max(each) for each in shares]
     if "unparsed" in rows and not free:  # a source with no answers, among sources that have them
         unknown = rows["unparsed"].isna() & rows["score"].notna() & answers.isna()
         table.loc[np.unique(owners[unknown]), "consistency"] = np.nan
     return table
+
+
+def _option_shares(chances: tuple[float, ...] | None) -> np.ndarray:
+    """Chances need not sum to 1. Unscaled, a model that hardly ever names an option would look sure."""
+    if not (isinstance(chances, tuple) and sum(chances) > 0):
+        return np.array([np.nan])
+    return np.divide(chances, sum(chances))
 
 
 def _agreement(answers: pd.Series, owners: np.ndarray) -> pd.DataFrame:
@@ -151,11 +175,7 @@ def _agreement(answers: pd.Series, owners: np.ndarray) -> pd.DataFrame:
 
 
 def _is_free_text(rows: pd.DataFrame) -> bool:
-    if "answer" not in rows:
-        return True
-    if "grader" in rows and any(
-        version.startswith(_FREE_TEXT) for version in rows["grader"].dropna().unique()
-    ):
+    if "answer" not in rows or graded_as_free_text(rows):
         return True
     return bool(rows["answer"].isna().all() and not (rows["score"] == 0).all())
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.files.cells import to_numbers
+from coupled.findings.meanings import graded_as_free_text
 from coupled.findings.rank import rank_scores
 from coupled.graders.number import parse_target
 from coupled.graders.quantities import format_number
@@ -175,7 +176,8 @@ def _rescore(samples: pd.DataFrame, target: str, canonical: Canonical) -> np.nda
     gold = samples["target"].iloc[0] if "target" in samples else None
     right |= {canonical(gold)} if isinstance(gold, str) and gold else set()
     graded_by_match = len(right) <= 1 and None not in right and "answer" in samples
-    if not (graded_by_match and np.array_equal(stored[drawn], [a in right for a in answers[drawn]])):
+    graded_by_match &= np.array_equal(stored[drawn], [a in right for a in answers[drawn]])
+    if not graded_by_match or graded_as_free_text(samples):  # programs that all fail match by chance
         raise UserError(
             f"The scores of question {samples['question_id'].iloc[0]} are not a match of `answer` against "
             "one target, so a correction cannot be applied. Exclude it, or mend the dataset and grade again."

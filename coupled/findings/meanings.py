@@ -13,8 +13,15 @@ from coupled.stats.consistency import cluster_vectors
 
 SIMILARITY = 0.85
 CHUNK = 4096  # replies embedded at once, so that memory does not grow with the study
+FREE_TEXT_GRADERS = ("code-", "instructions-", "none-")  # as their versions start
 
 Embed = Callable[[Sequence[str]], np.ndarray]
+
+
+def graded_as_free_text(rows: pd.DataFrame) -> bool:
+    """Whether `answer` is no canonical answer, but a whole program or a list of faults."""
+    versions = rows["grader"].dropna().unique() if "grader" in rows else ()
+    return any(version.startswith(FREE_TEXT_GRADERS) for version in versions)
 
 
 def sentence_embedder(name: str) -> Embed:

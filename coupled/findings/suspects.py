@@ -4,6 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from coupled.findings.meanings import graded_as_free_text
+
 QUESTION = ["dataset", "question_id"]
 COLUMNS = [*QUESTION, "question", "options", "gold", "models_answer", "models_agree", "models_checked"]
 COLUMNS += ["mean_p_correct", "mean_consistency", "flagged_by"]
@@ -42,7 +44,14 @@ def suspects(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def question_texts(rows: pd.DataFrame) -> pd.DataFrame:
-    """`question`, `options` and `gold` by dataset and id. They are empty where the rows lack them."""
+    """`question`, `options` and `gold` by dataset and id. They are empty where the rows lack them.
+
+    With no `target`, an answer that scored full marks stands for the gold one.
+    """
+    if "target" not in rows and "answer" in rows and not graded_as_free_text(rows):
+        rows = rows.assign(target=rows["answer"].where(rows["score"] == 1))
+    if "target" in rows:  # of several sources, not all may have the texts
+        rows = rows.iloc[rows["target"].isna().argsort(kind="stable")]
     first = rows.drop_duplicates(QUESTION).reindex(
         columns=[*QUESTION, "passage", "question", "options", "target"]
     )

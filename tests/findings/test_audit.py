@@ -65,11 +65,14 @@ def test_modes_are_not_pooled_and_greedy_repeats_are_no_seeds():
 
 def test_an_ungraded_reply_is_left_out_and_not_counted_as_unparsed():
     rows = replies("q", "B" * 10 + "-" * 10, score=[0.0] * 10 + [np.nan] * 10)
-    assert by_question(rows).loc["q", ["samples", "consistency", "flagged"]].tolist() == [10, 0, True]
+    with collect_notes() as notes:
+        assert by_question(rows).loc["q", ["samples", "consistency", "flagged"]].tolist() == [10, 0, True]
+    assert notes == ["Left out 10 samples of default with no score (m)."]
 
 
-def test_exact_rows_give_the_consistency_of_their_probabilities():
-    rows = replies("q", "B", mode="exact", score=0.25, probabilities=[(0.25, 0.75, 0.0)])
+@pytest.mark.parametrize("chances", [(0.25, 0.75, 0.0), (0.001, 0.003, 0.0)])
+def test_exact_rows_give_the_consistency_of_their_options_shares(chances):
+    rows = replies("q", "B", mode="exact", score=chances[0], probabilities=[chances])
     assert by_question(rows)["consistency"]["q"] == pytest.approx(0.25 * np.log(0.25) + 0.75 * np.log(0.75))
 
 
@@ -119,3 +122,19 @@ def test_suspects_go_by_agreement_and_copies_count_once():
         3,
         "b, c",
     ]
+
+
+def test_a_bare_table_shows_copies_by_their_names_and_the_gold_answer_by_its_score():
+    said = {"a": "B" * 10, "a+bnb4": "B" * 10, "c++": "B" * 9 + "A"}
+    rows = pd.concat(replies("q", answers, model) for model, answers in said.items())
+    rows = normalize(rows.drop(columns=["base", "target"]))
+    assert suspects(audit(rows), rows).loc[0, ["models_agree", "gold"]].tolist() == [2, "A"]
+
+
+@pytest.mark.parametrize(
+    ("sampling", "sampled"),
+    [("T=0 max=9", False), ("T=0.7 top_k=1 max=9", False), ("T=0.7 top_k=10 max=9", True)],
+)
+def test_seeds_that_cannot_differ_flag_nothing(sampling, sampled):
+    rows = normalize(replies("q", "B" * 10, mode="coupled", sampling=sampling))
+    assert audit(rows)["flagged"].item() == (len(checkable(rows)) > 0) == sampled

@@ -91,6 +91,7 @@ def test_exclusions_in_the_forms_that_people_save(review, text, name, encoding):
         (results("A", ["B"]), "7,B,", "took an id for a number"),
         (results("A", ["B"]), "007,,x\nother,,x", "every question"),
         (results("A", ["B"], score=1.0), "007,B,", "not a match"),
+        (results("pass", ["return"], grader="code-1"), "007,return,", "not a match"),
         (results("A", ["B"], score=0.5), "007,B,", "not a match"),
         (results("A", ["B"]).drop(columns="answer"), "007,B,", "not a match"),
         (results("A", ["B"], mode="exact", score=0.3), "007,B,", "each option's probability"),
