@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coupled.errors import UserError
+from coupled.errors import UserError, note
 from coupled.results.where import to_where
+from coupled.results.wording import listing
 
 HUB = "hf://"
 BATCH_ROWS = 65_536
@@ -28,6 +30,15 @@ def conditions(where: Mapping[str, Any] | None, known: Sequence[str], collection
 def passes(record: Mapping[str, Any], where: Where) -> bool:
     """Whether the record meets every condition on a field that it has."""
     return all(str(record[key]) in values for key, values in where.items() if key in record)
+
+
+def note_absent(rows: pd.DataFrame, where: Where, collection: str) -> None:
+    """Name the wanted values that no row has, since one slip among several would go unseen."""
+    for key in filter(rows.__contains__, where):
+        present = set(map(str, rows[key].unique()))
+        pieces = {piece for value in present for piece in value.split(",")}  # a name may hold a comma
+        if absent := [value for value in where[key] if value not in pieces and "," not in value]:
+            note(f"{collection} has no rows with {key}={listing(absent)}.")
 
 
 def hub_name(source: str) -> str | None:

@@ -52,7 +52,9 @@ def read_predictions(source: str, where: Mapping[str, Any] | None = None) -> pd.
             f"{source} has no per-question predictions of DataDecide that match. Check --where. Its table of "
             "scores per task has no questions, so only the command `robustness` reads that."
         )
-    return pd.concat(frames, ignore_index=True).assign(metric=_metric(conditions, "acc_per_char"))
+    rows = pd.concat(frames, ignore_index=True)
+    archives.note_absent(rows, conditions, "DataDecide")
+    return rows.assign(metric=_metric(conditions, "acc_per_char"))
 
 
 def read_scores(source: archives.Sources, where: Mapping[str, Any] | None = None) -> pd.DataFrame:
@@ -69,6 +71,7 @@ def read_scores(source: archives.Sources, where: Mapping[str, Any] | None = None
         raise UserError("No rows of DataDecide were found. Check the path and --where.")
     if scores["score"].isna().all():
         raise UserError("No row of DataDecide has that metric. Try --where metric=acc_per_char.")
+    archives.note_absent(scores, conditions, "DataDecide")
     if lacking := scores["score"].isna().sum():
         note(f"{lacking:,} rows of DataDecide lack the metric, and were left out.")
     scores = scores.dropna(subset="score")

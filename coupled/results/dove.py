@@ -83,17 +83,21 @@ def read_dove(
     for path in _choose(list(archives.list_files(source, SUFFIXES)), conditions):
         place = _LAYOUT.search(path)
         questions = place.group("language", "dataset", "subject") if place else path
-        # The prompts are most of a file. They give each question's length, so once per benchmark is enough.
-        extra = PROMPT | REPLY if text else {} if questions in measured else PROMPT
+        # The prompts are most of a file. Those with no examples give each question's length: once is enough.
+        measuring = questions not in measured and not (place and int(place["shots"]))
+        extra = PROMPT | REPLY if text else PROMPT if measuring else {}
         for batch in _batches(path, OPTIONAL | extra):
             if place and "language" not in batch:
                 batch["language"] = pa.repeat(place["language"], len(batch["score"]))
             rows.add(batch, path)
-        measured.add(questions)
+        if measuring:
+            measured.add(questions)
     if not rows.count:
         cure = "Check --where against its models, datasets and axes." if conditions else "Check the path."
         raise UserError(f"No rows of DOVE were found. {cure}")
-    return rows.frame()
+    frame = rows.frame()
+    archives.note_absent(frame, conditions, "DOVE")
+    return frame
 
 
 def _looks_like_dove(path: str) -> bool:
@@ -106,6 +110,8 @@ def _looks_like_dove(path: str) -> bool:
 def _choose(paths: list[str], where: archives.Where) -> list[str]:
     """The files that can hold wanted rows. A condition with a value that no path shows rules out none."""
     places = {path: place.groupdict() for path in paths if (place := _LAYOUT.search(path))}
+    # `--where subject=a,b` also asks for the one name "a,b", which no path holds.
+    where = {key: [value for value in values if "," not in value] for key, values in where.items()}
     wanted = {
         "model": {re.sub(r".*/|\+.*", "", name) for name in where.get("model", ())},
         "dataset": {name.partition(":")[0] for name in where.get("dataset", ())},

@@ -75,6 +75,25 @@ def test_a_filter_skips_files_unopened_and_rows_within_them(lite):
             load(lite, where)
 
 
+def test_a_list_from_the_command_line_skips_files_too_and_a_slip_in_it_is_named(lite):
+    write_lite(lite, MODELS, ["bio"], questions=1, formats=2)
+    (lite / FILE).write_bytes(b"PAR1 cut short")
+    where = {
+        "subject": ["bio", "law", "bio,law"],
+        "prompt.enumerator": ["capitals", "greec", "capitals,greec"],
+    }
+    with collect_notes() as notes:
+        assert set(read_dove(str(lite), where)["subject"]) == {"bio", "law"}
+    assert notes == ["DOVE has no rows with prompt.enumerator=greec."]
+
+
+def test_lengths_come_from_the_first_file_with_no_examples(lite):
+    for path in lite.glob("mix*/en/0_shot/*"):
+        pd.read_parquet(path).assign(**{"dimensions_5: shots": 5}).to_parquet(path)
+    (lite / "mix-1B-7B/en/0_shot").rename(lite / "mix-1B-7B/en/5_shot")
+    assert read_dove(str(lite))["length"].notna().all()
+
+
 def test_repeats_count_once_and_another_language_is_another_dataset(lite):
     for folder in ("tiny-1B/en/shots_0", "tiny-1B/fr/0_shot"):
         (lite / folder).mkdir(parents=True)
