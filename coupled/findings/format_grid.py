@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError, note
+from coupled.findings.copies import unquantized
+from coupled.findings.meanings import graded_as_free_text
 from coupled.stats.spread import FEWEST_QUESTIONS
 
 SETTING = ("dataset", "mode", "sampling")
@@ -86,15 +88,16 @@ def _grid(rows: pd.DataFrame, setting: dict[str, str]) -> FormatGrid:
     with np.errstate(invalid="ignore"):
         scores = np.bincount(cells, rows["score"], len(counts)).astype(np.float32) / counts
     seeds = int(np.median(counts[counts > 0]))
-    answers = _usual_answers(cells, _answer_codes(rows, model, first_m), counts)
+    answers = _usual_answers(cells, _answer_codes(rows, model, first_m), counts, rows.get("seed"))
 
     models = _describe(rows, first_m, ["model", "base", "parameters"])
-    models["base"] = models["base"].fillna(models["model"])
+    models["base"] = unquantized(models["base"].fillna(models["model"]))
     questions = _describe(rows, first_q, ["question_id", "subject", "question", "length"])
-    questions["length"] = (
-        questions["length"].fillna(questions["question"].astype("str").str.len()).astype(float)
-    )
-    formats = _describe(rows, first_f, ["format", *(name for name in rows if name.startswith(AXIS))])
+    questions["length"] = questions["length"].astype(float).fillna(_lengths(rows, first_q))
+    axes = [name for name in rows if name.startswith(AXIS)]
+    for axis in axes:
+        _check_axis(rows, axis, form, first_f)
+    formats = _describe(rows, first_f, ["format", *axes])
     formats = formats.loc[:, formats.astype("str").nunique(dropna=False) > 1]
     formats = formats.rename(columns=lambda name: name.removeprefix(AXIS))
     return FormatGrid(
@@ -114,25 +117,47 @@ def _describe(rows: pd.DataFrame, examples: np.ndarray, columns: list[str]) -> p
     return rows.iloc[examples].reindex(columns=columns).astype(object).reset_index(drop=True)
 
 
+def _lengths(rows: pd.DataFrame, examples: np.ndarray) -> pd.Series:
+    """The characters of each question with its passage and options. Missing where it has no text."""
+    texts = _describe(rows, examples, ["passage", "question", "options"])
+    options = [
+        sum(len(str(text)) for text in own) if isinstance(own, tuple) else 0 for own in texts["options"]
+    ]
+    passage, question = (texts[name].astype("str").str.len() for name in ("passage", "question"))
+    return question + passage.fillna(0) + options
+
+
+def _check_axis(rows: pd.DataFrame, axis: str, form: np.ndarray, examples: np.ndarray) -> None:
+    codes = rows[axis].astype("category").array.codes
+    if (differs := codes != codes[examples][form]).any():
+        raise UserError(
+            f"The format {rows['format'].iloc[differs.argmax()]!r} has rows with different values of {axis}. "
+            f"Give each combination of axes its own name under `format`, or drop the column {axis}."
+        )
+
+
 def _answer_codes(rows: pd.DataFrame, model: np.ndarray, examples: np.ndarray) -> np.ndarray:
     """Where a model has no answers to compare, as for code, its scores stand for them."""
     codes = np.full(len(rows), UNPARSED, np.int32)
-    if "answer" in rows:
+    if comparable := "answer" in rows and not graded_as_free_text(rows):
         codes[:] = pd.factorize(rows["answer"])[0]
     answered = np.bincount(model[codes >= 0], minlength=len(examples)) > 0
     scoring = np.bincount(model, rows["score"]) > 0
-    if (by_score := ~answered & scoring).any():
-        note(
-            f"{rows['dataset'].iloc[0]} has scores but no answers, so equal scores count as the same answer."
-        )
+    if (by_score := ~answered & (scoring | (not comparable))).any():
+        note(f"{rows['dataset'].iloc[0]} has no answers to compare, so equal scores count as one answer.")
         codes = np.where(by_score[model], pd.factorize(rows["score"])[0], codes).astype(np.int32)
     return codes
 
 
-def _usual_answers(cells: np.ndarray, answers: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _usual_answers(
+    cells: np.ndarray, answers: np.ndarray, counts: np.ndarray, seeds: pd.Series | None
+) -> np.ndarray:
+    """A tie goes to the earliest seed. Always giving it to one answer would make formats agree."""
     if counts.max() > 1:
-        tally = pd.DataFrame({"cell": cells, "answer": answers}).groupby(["cell", "answer"]).size()
-        usual = tally.sort_values(kind="stable").reset_index(name="n").drop_duplicates("cell", keep="last")
+        order = np.arange(len(cells)) if seeds is None else seeds.to_numpy()
+        replies = pd.DataFrame({"cell": cells, "answer": answers, "order": order})
+        tally = replies.groupby(["cell", "answer"])["order"].agg(["size", "min"]).reset_index()
+        usual = tally.sort_values(["size", "min"], ascending=[False, True]).drop_duplicates("cell")
         cells, answers = usual["cell"].to_numpy(), usual["answer"].to_numpy()
     codes = np.full(len(counts), ABSENT, dtype=np.int32)
     codes[cells] = answers

@@ -7,6 +7,7 @@ Where it does not, the axis must also stand out among the formats, and survive e
 """
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -37,20 +38,18 @@ class Design:
         self.bases = {name: _basis(codes) for name, codes in self.axes.items()}
         cells = len(set(zip(*self.axes.values(), strict=True)))
         self.full_grid = cells == prod(basis.shape[1] + 1 for basis in self.bases.values())
+        self._span, self._contrasts = cache(self._find_span), cache(self._find_contrasts)
 
     def others(self, axis: str) -> list[str]:
         return [name for name in self.axes if name != axis]
 
     def span(self, axes: Iterable[str]) -> np.ndarray:
         """An orthonormal basis [formats, k] of the effects of these axes, and of a constant."""
-        formats = len(next(iter(self.axes.values())))
-        return orth(np.hstack([np.ones((formats, 1)), *(self.bases[name] for name in axes)]), rcond=1e-9)
+        return self._span(tuple(axes))
 
     def contrasts(self, axis: str, fixed: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
         """The directions [formats, k] that `axis` adds to `fixed`, and how much of each is left (0 to 1)."""
-        span, basis = self.span(fixed), self.bases[axis]
-        directions, left, _ = np.linalg.svd(basis - span @ (span.T @ basis), full_matrices=False)
-        return directions[:, left > 1e-6], left[left > 1e-6]
+        return self._contrasts(axis, tuple(fixed))
 
     def separable(self, axis: str) -> bool:
         _, left = self.contrasts(axis, self.others(axis))
@@ -65,6 +64,15 @@ class Design:
     def needs_formats_test(self, separable: bool, spare: int) -> bool:
         """Whether chance company is a risk. In a sample, that includes interactions between axes."""
         return not separable or (not self.full_grid and spare >= ENOUGH_SPARE)
+
+    def _find_span(self, axes: tuple[str, ...]) -> np.ndarray:
+        formats = len(next(iter(self.axes.values())))
+        return orth(np.hstack([np.ones((formats, 1)), *(self.bases[name] for name in axes)]), rcond=1e-9)
+
+    def _find_contrasts(self, axis: str, fixed: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+        span, basis = self.span(fixed), self.bases[axis]
+        directions, left, _ = np.linalg.svd(basis - span @ (span.T @ basis), full_matrices=False)
+        return directions[:, left > 1e-6], left[left > 1e-6]
 
 
 def axis_effects(parts: np.ndarray, design: Design, level: float = 0.95) -> dict[str, AxisEffect]:
@@ -145,6 +153,7 @@ def _effect(parts: np.ndarray, design: Design, axis: str, clear: list[str], leve
     chance = freedom * square / (formats - 1)  # what an idle axis would pick up from the others
     variance = min(found.variance, found.seen**2 - chance)
     least = min(found.low**2, found.seen**2 - chance * fdtri(freedom, spare, level), variance)
+    least = least if p < 1 - level else 0  # a rival axis may be what causes it all
     high = spread(parts, formats, level).high  # chance company can also hide an effect, up to the whole
     return AxisEffect(float(np.sqrt(max(variance, 0))), float(np.sqrt(max(least, 0))), high, p, separable)
 

@@ -6,6 +6,7 @@ from benchmarks.simulated.prompts import RARE_WORSE, format_study, sample_format
 from coupled.errors import UserError, collect_notes
 from coupled.findings.robustness import by_setting, robustness
 from coupled.findings.robustness_answers import answers
+from coupled.report.sections.robustness import build
 from coupled.results.rows import normalize
 
 pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
@@ -106,6 +107,42 @@ def test_over_seeds_a_format_gives_its_usual_answer():
         table_of(dict.fromkeys("abc", letters), seed=seed) for seed, letters in enumerate(["AA", "AC", "BA"])
     ]
     assert robustness(normalize(pd.concat(seeds)))["questions"]["kept"].all()
+
+
+def test_a_tie_over_seeds_goes_to_the_first_seed_in_any_order_of_rows():
+    seeds = [table_of(dict.fromkeys("abc", letters), seed=seed) for seed, letters in enumerate(["AB", "BA"])]
+    for order in (seeds, [seeds[1][::2], seeds[0], seeds[1][1::2]]):
+        assert robustness(normalize(pd.concat(order)))["questions"]["agreement"].tolist() == [0, 0, 0]
+
+
+def test_programs_and_bare_scores_agree_where_their_scores_do():
+    rows = table_of({"a": "AA", "b": "AB", "c": "BC"})
+    programs = rows.assign(answer=[f"return {n}" for n in range(6)], grader="code-1")
+    for own in (programs, rows.drop(columns="answer")):
+        assert robustness(normalize(own))["questions"]["kept"].tolist() == [True, False, True]
+        assert robustness(normalize(own.assign(score=0.0)))["questions"]["kept"].all()
+
+
+def test_a_questions_length_counts_its_passage_and_options():
+    rows = table_of(dict.fromkeys("abc", "AB"), options=("one", "two"))
+    rows["passage"] = rows["question_id"].map({"a": "a long story"})
+    assert robustness(normalize(rows))["questions"]["length"].tolist() == [19, 7, 7]
+
+
+def test_a_format_that_pools_two_values_of_an_axis_is_refused():
+    rows = pd.concat(table_of(dict.fromkeys("abc", "AB"), **{"prompt.shots": shots}) for shots in (0, 5))
+    with pytest.raises(UserError, match="different values of prompt.shots"):
+        robustness(normalize(rows))
+    with collect_notes() as notes:
+        assert build(normalize(rows)) == []
+    assert "was left out" in notes[0]
+
+
+def test_two_axes_that_always_change_together_claim_nothing(planted):
+    rows = planted[0].query("model == 'small'")
+    axes = robustness(normalize(rows.assign(**{"prompt.twin": rows["prompt.enumerator"]})))["axes"]
+    twins = axes.set_index("axis").loc[["enumerator", "twin"]]
+    assert twins["ci_low"].tolist() == [0, 0] and twins["share"].isna().all() and not twins["named"].any()
 
 
 def test_a_format_that_gets_no_readable_answers_is_pointed_out():

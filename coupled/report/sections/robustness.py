@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 
+from coupled.errors import UserError, note
 from coupled.findings.format_questions import DIFFICULTIES, LENGTHS
 from coupled.findings.robustness import Tables, by_setting, robustness
 from coupled.findings.robustness_answers import answers
@@ -37,7 +38,12 @@ def build(rows: pd.DataFrame, level: float = 0.95) -> list[Section]:
     if rows["format"].nunique() < 2:
         return []
     other_scale = rows["dataset"][(rows["score"] < 0) | (rows["score"] > 1)].unique()
-    return sections(robustness(rows[~rows["dataset"].isin(other_scale)], level), level)
+    try:
+        tables = robustness(rows[~rows["dataset"].isin(other_scale)], level)
+    except UserError as error:  # the rest of the report does not depend on it
+        note(f"The section on prompt formats was left out. {error}")
+        return []
+    return sections(tables, level)
 
 
 def sections(tables: Tables, level: float) -> list[Section]:
