@@ -5,12 +5,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coupled.analysis import options, tables
+from coupled.analysis import options, pages, tables
 from coupled.analysis.terminal import print_json, print_table, print_text
 from coupled.errors import UserError, note
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from coupled.findings.meanings import Embed
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 LISTED = 20
@@ -42,51 +44,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from coupled.files.tables import WRITABLE
+    from coupled.findings.audit import audit, cautions
     from coupled.findings.corrections import correct, movement
+    from coupled.findings.suspects import suspects
     from coupled.results.corrections import read_corrections, write_review
 
     for path in args.to:
         if not path.lower().endswith((".html", *WRITABLE)):
             raise UserError(f"--to takes a name that ends in .html, {', '.join(WRITABLE)}, not {path!r}.")
-        if any(Path(path).resolve() == Path(source).resolve() for source in args.sources):
+        if Path(path).expanduser().resolve() in [Path(name).expanduser().resolve() for name in args.sources]:
             raise UserError(f"--to would write over the source {path}. Give it another name.")
     corrections = read_corrections(args.corrections) if args.corrections else None
-    rows = options.load_rows(args, text=True)
-    if corrections is None:
-        table, listed = _audit(rows, args)
+    with pages.kept_notes() as notes:
+        rows = options.load_rows(args, text=True)
+        moved = None if corrections is None else movement(rows, correct(rows, corrections), args.level)
+        if moved is not None:
+            print_json(moved) if args.json else _print_movement(moved)
+            if not args.to:
+                return 0
+        table = audit(rows, args.max_correct, args.min_consistency, args.level, _embedder(args))
+    for text in cautions(table, rows):  # the page has these beside the flags
+        note(text)
+    listed = suspects(table, rows)
+    if moved is None:
         print_json(table) if args.json else _print_audit(table, listed, args)
-        moved = None
-    else:
-        moved = movement(rows, correct(rows, corrections), args.level)
-        print_json(moved) if args.json else _print_movement(moved)
-        if not args.to:
-            return 0
-        table, listed = _audit(rows, args)
     for path in args.to:
         if path.lower().endswith(".html"):
-            from coupled.report.page import write_page
             from coupled.report.sections.audit import sections
 
             page = sections(table, rows, args.max_correct, args.min_consistency, moved)
-            write_page(page, path, "Audit", ", ".join(Path(name).name for name in args.sources))
-            print_text(f"Wrote {path}.")
+            pages.write(page, notes, path, "Audit", args.sources)
         else:
             write_review(listed, path)
             print_text(f"Wrote {path}. Fill in `correction` or `exclude`, then give it to --corrections.")
     return 0
 
 
-def _audit(rows: "pd.DataFrame", args: argparse.Namespace) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    from coupled.findings.audit import audit, cautions
+def _embedder(args: argparse.Namespace) -> "Embed | None":
     from coupled.findings.meanings import sentence_embedder
-    from coupled.findings.suspects import suspects
 
     can_embed = args.embedder or find_spec("sentence_transformers")
-    embed = sentence_embedder(args.embedder or EMBEDDER) if can_embed else None
-    table = audit(rows, args.max_correct, args.min_consistency, args.level, embed)
-    for text in cautions(table, rows):
-        note(text)
-    return table, suspects(table, rows)
+    return sentence_embedder(args.embedder or EMBEDDER) if can_embed else None
 
 
 def _print_audit(table: "pd.DataFrame", listed: "pd.DataFrame", args: argparse.Namespace) -> None:

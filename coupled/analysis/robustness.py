@@ -2,12 +2,11 @@
 
 import argparse
 import textwrap
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coupled.analysis import options, tables
+from coupled.analysis import options, pages, tables
 from coupled.analysis.terminal import print_json, print_table, print_text
-from coupled.errors import UserError, collect_notes, note
+from coupled.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,20 +28,15 @@ def run(args: argparse.Namespace) -> int:
 
     if args.to and not args.to.lower().endswith(".html"):
         raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
-    notes: list[str] = []
-    try:
-        with collect_notes() as notes:
-            if all(map(datadecide.is_datadecide, args.sources)):
-                sections = _recipes(datadecide.read_scores(args.sources, options.filters(args)), args)
-            elif all(map(dove.is_dove, args.sources)):
-                sections = _formats(dove.read_dove(args.sources, options.filters(args), thin=True), args)
-            else:
-                sections = _formats(options.load_rows(args, text=True), args)
-    finally:
-        for text in notes:  # the page shows them, and so does the terminal
-            note(text)
+    with pages.kept_notes() as notes:
+        if all(map(datadecide.is_datadecide, args.sources)):
+            sections = _recipes(datadecide.read_scores(args.sources, options.filters(args)), args)
+        elif all(map(dove.is_dove, args.sources)):
+            sections = _formats(dove.read_dove(args.sources, options.filters(args), thin=True), args)
+        else:
+            sections = _formats(options.load_rows(args, text=True), args)
     if args.to:
-        _write(sections, notes, args)
+        pages.write(sections, notes, args.to, "Robustness", args.sources)
     return 0
 
 
@@ -105,17 +99,3 @@ def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> list["Section"
 
         return sections(table)
     return []
-
-
-def _write(sections: list["Section"], notes: list[str], args: argparse.Namespace) -> None:
-    from coupled.report.page import write_page
-    from coupled.report.sections import overview
-    from coupled.results.wording import listing
-
-    write_page(
-        [*overview.notes(notes), *sections],
-        args.to,
-        "Robustness",
-        listing(Path(name).name for name in args.sources),
-    )
-    print_text(f"Wrote {args.to}.")

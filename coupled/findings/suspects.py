@@ -50,7 +50,7 @@ def question_texts(rows: pd.DataFrame) -> pd.DataFrame:
     """
     if "target" not in rows and "answer" in rows and not graded_as_free_text(rows):
         rows = rows.assign(target=rows["answer"].where(rows["score"] == 1))
-    if "target" in rows:  # of several sources, not all may have the texts
+    if "target" in rows and rows["target"].hasnans:  # of several sources, not all may have the texts
         rows = rows.iloc[rows["target"].isna().argsort(kind="stable")]
     first = rows.drop_duplicates(QUESTION).reindex(
         columns=[*QUESTION, "passage", "question", "options", "target"]

@@ -70,6 +70,7 @@ def test_too_few_seeds_flag_nothing_and_say_why(study, capsys, tmp_path):
     assert run(["audit", str(study[0]), *arguments]) == 0
     out, err = capsys.readouterr()
     assert "no question could be checked" in out and "at least 10 sampled seeds" in err
+    assert "Flagging needs at least 10 sampled seeds" in (tmp_path / "a.html").read_text()
 
 
 def test_a_point_of_the_reports_data_map_opens_its_question(study, open_page, tmp_path):
