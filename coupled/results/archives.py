@@ -24,7 +24,11 @@ Where = Mapping[str, Sequence[str]]
 def conditions(where: Mapping[str, Any] | None, known: Sequence[str], collection: str) -> Where:
     if unknown := set(where or ()) - set(known):
         raise UserError(f"{collection} has no {min(unknown)!r} to filter by. It has: {', '.join(known)}.")
-    return to_where(where)
+    # `--where "prompt.separator=, "` comes split at its comma too, and a space is another separator.
+    return {
+        key: [value for value in values if "," in value] or values if "" in values else values
+        for key, values in to_where(where).items()
+    }
 
 
 def passes(record: Mapping[str, Any], where: Where) -> bool:

@@ -1,6 +1,7 @@
 import copy
 import json
 import shutil
+from argparse import Namespace
 
 import pandas as pd
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.simulated.dove import write_lite
+from coupled.analysis.options import filters
 from coupled.errors import UserError, collect_notes
 from coupled.results import archives, dove_rows
 from coupled.results.dove import is_dove, read_dove
@@ -85,6 +87,11 @@ def test_a_list_from_the_command_line_skips_files_too_and_a_slip_in_it_is_named(
     with collect_notes() as notes:
         assert set(read_dove(str(lite), where)["subject"]) == {"bio", "law"}
     assert notes == ["DOVE has no rows with prompt.enumerator=greec."]
+
+
+def test_a_comma_as_the_separator_does_not_let_the_space_through(lite):
+    where = filters(Namespace(where=[("prompt.separator", ", ")]))
+    assert set(read_dove(str(lite), where)["prompt.separator"]) == {", "}
 
 
 def test_lengths_come_from_the_first_file_with_no_examples(lite):
