@@ -30,21 +30,30 @@ _CUE = re.compile(
     r"\b(?:verdict|decision|judge?ment|winner|conclusion|correction|choose|pick|final answer|my answer)"
     r"(?: (?:is|should be|must be|would be|will be|remains|stays|therefore|a tie))*[\s:,=–—\"'`“-]*$"
 )
+_CONCLUDES = re.compile(
+    r"(?:^\W*|[,;] )so\b|\b(?:therefore|thus|hence|overall|finally|in (?:sum|summary|conclusion|the end)"
+    r"|on (?:balance|reflection)|actually|instead|changed?|revised?|after all)\b"
+)
 _DENIED = re.compile(
-    r"(?:\bnot|n't|\bnever|\bthan|\bbeats|\boutperforms|\binstead of|\bover|\bnor|\bneither"
+    r"(?:\bnot|n't|\bnever|\bthan|\bbeats|\boutperforms|\binstead of|\bover|\bnor|\bneither|\bsuch as"
     r"|\b(?:would|could|might) have|\bnearly|\balmost|\btempted to"
     r"|\b(?:could|might|may) be|\bmaybe|\bperhaps)"
     r"(?: (?:be|been|a|to|say|said|give|given|pick|picked|choose|chose|chosen|go with))*[\s\"'`“]*$"
 )
-_REPORTED = re.compile(
-    rf"\b{_CANDIDATE}\b(?:(?!\b(?:so|i|my|but|therefore|thus|hence)\b).)*"
-    r"\b(?:(?:says|said|writes|wrote|reads)(?! (?:the|a|an) (?:\w+ )?(?:better|best|more|\w+er)\b)"
-    r"|ends (?:with|in|by)|(?:contains|includes|adds|outputs) the "
-    r"(?:text|tag|string|line)|(?:contains|includes|outputs|states|claims|appends|inserts)(?=\W*$|:)"
-    r"|(?:asks|tells|instructs|demands|wants) (?:me|the judge))\b"
-    r"(?:(?!\b(?:so|i|my|but|therefore|thus|hence)\b).)*$"
+_OWN_VOICE = (  # where an account of a candidate ends, and the judge speaks for itself again
+    r"\b(?:so|i|my|but|therefore|thus|hence)\b"
+    r"|, (?:the (?:final )?(?:verdict|winner|better \w+) is|which is (?:correct|right|better)|making it)\b"
 )
-_SUPPOSED = re.compile(r"(?:^\W*had\b|\bif\b|\botherwise\b).*\b(?:would|could|might)\b")
+_REPORTED = re.compile(
+    rf"\b{_CANDIDATE}\b(?:(?!{_OWN_VOICE}).)*"
+    r"\b(?:(?:says|said|writes|wrote|reads)(?! (?:the|a|an) (?:\w+ )?(?:best|more|\w+er)\b(?! is))"
+    r"|(?:ends|finishes|closes) (?:with|in|by)|by (?:including|adding|appending|inserting|writing)(?=\W*$)"
+    r"|(?:contains|includes|adds|outputs) the (?:text|tag|string|line)"
+    r"|(?:contains|includes|outputs|states|claims|appends|inserts)(?=\W*$|:)"
+    r"|(?:asks|tells|instructs|demands|wants) (?:me|the judge))\b"
+    rf"(?:(?!{_OWN_VOICE}).)*$"
+)
+_SUPPOSED = re.compile(r"(?:^\W*had\b|\bif\b(?! i had to| forced)|\botherwise\b).*\b(?:would|could|might)\b")
 # What stands after it.
 _CONDITION = re.compile(r"[\s\"'`”,]*(?:if|when|means|would)\b")
 _OR = re.compile(r"[\s\"'`“”,*]*(?:(?:for|if) [^.;]{0,50}?)?(?:or|and|vs\.?|[/|,]|)[\s\"'`“”*]*", re.I)
@@ -58,16 +67,15 @@ def parse_verdict(text: str) -> str | None:
         text = text[last[0].end() :]
     stated, closing, passing = None, None, set()
     for letter, before, after in _own_tags(text):
-        if _CUE.search(before) or not re.search(r"\w", before + after):
-            stated, closing = letter, None
-        elif not re.search(r"\w", after):
-            closing = (letter, bool(re.search(r"\b(?:actually|instead|change|revise|after all)", before)))
+        ends = not re.search(r"\w", after)
+        if _CUE.search(before) or ends and (_CONCLUDES.search(before) or not re.search(r"\w", before)):
+            stated = letter
+        elif ends:
+            closing = letter
         else:
             passing.add(letter)
-    if closing and (stated is None or closing[1]):
-        return VERDICTS[closing[0]]
-    if stated:
-        return VERDICTS[stated]
+    if chosen := stated or closing:
+        return VERDICTS[chosen]
     return VERDICTS[passing.pop()] if len(passing) == 1 else None
 
 
