@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from coupled.analysis import options
 from coupled.analysis.terminal import print_json, print_text
 from coupled.errors import UserError, note
-from coupled.graders.judge.records import SHARES
+from coupled.graders.judge.records import MISSING, SHARES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 DEFAULT_JUDGE = "gpt-4o-2024-11-20"
 BYTES_PER_TOKEN = 4  # the usual rule for English; the judge's own tokenizer is not at hand
+_CURES = {
+    "too_long": "A served judge must also have room for --max-tokens, so a lower one may help.",
+    "failed": "Check --base-url and the server, or lower --concurrency.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,9 +72,7 @@ def run(args: argparse.Namespace) -> int:
     if failed := outcomes["failed"]:
         raise UserError(f"{failed:,} call(s) got no reply. Run the same command again to make only those.")
     if outcomes and not any(map(outcomes.get, SHARES)) and args.max_calls != 0:
-        raise UserError(
-            "The judge gave no verdict at all. Try a stronger one, or --local, which always decides."
-        )
+        raise UserError("The judge gave no verdict at all. Try a stronger one, or --local.")
     return 0
 
 
@@ -166,6 +168,9 @@ def _print_outcome(tournament: "Tournament") -> None:
         print_text(f"{given:,} of {outcomes.total():,} calls gave a verdict.{missing}")
         if outcomes["cut_off"]:
             note("A higher --max-tokens makes the calls that were cut off again, and no others.")
+    for ending, cure in _CURES.items():
+        if example := next((answer.text for answer in made if answer.ending == ending), None):
+            note(f"The first call {MISSING[ending]} ended so: {example.rstrip('.')}. {cure}")
     if left := len(tournament.needed()):
         print_text(
             f"Stopped at --max-calls with {left:,} calls to go. {tournament.questions_done:,} of "

@@ -189,6 +189,14 @@ def test_a_judge_that_goes_away_loses_nothing(server, study, analyze, trouble):
     assert coupled.rank(coupled.load(study))["battles"].tolist() == [8, 8, 8]
 
 
+@pytest.mark.parametrize("trouble", [failure(503, message="Busy"), failure(413, message="Busy")])
+def test_the_servers_words_on_a_lost_call_are_shown(server, study, analyze, trouble):
+    open_ended(study, models=("big", "small"), questions=1)
+    server.script = lambda prompt, number: trouble
+    result = analyze("judge")
+    assert result.status == 2 and f"status {trouble[0]}: Busy" in result.err
+
+
 def test_a_flaky_server_is_paid_once_for_each_verdict(server, study, analyze):
     open_ended(study, seeds=2)
     luck = random.Random(0)
@@ -257,7 +265,8 @@ def test_the_key_is_neither_stored_nor_shown(server, study, analyze):
     server.script = lambda prompt, number: replies[number % 2] if number < 20 else failure(400, message=KEY)
     result = analyze("judge", "--concurrency", 1)
     assert server.requests[0]["key"] == f"Bearer {KEY}"
-    stored = store.verdicts().to_csv() + "".join(path.read_text() for path in (study / "judge").iterdir())
+    stored = str(store.read("verdicts", ["reason"]).to_pylist())
+    stored += "".join(path.read_text() for path in (study / "judge").iterdir())
     assert "[secret]" in stored and "[secret]" in result.err
     assert KEY not in stored + result.out + result.err
 

@@ -26,16 +26,17 @@ from coupled.graders.judge.records import Answer, Call
 
 GIVE_UP = 5  # calls in a row that fail all their tries before the judge counts as gone
 _TOO_LONG = ("context_length", "context length", "context size", "context window", "too long")
+_OVER_LIMIT = "request too large"  # a 429 for a call above the whole limit on tokens, which no wait cures
 _FILTERED = ("content_filter", "content_policy", "invalid_prompt")
 
 
 @dataclass(frozen=True)
 class Patience:
     timeout: float = 600.0  # seconds for one reply; a server on a CPU queues its calls
-    tries: int = 7
+    tries: int = 7  # a rate limit uses none up
     backoff: float = 0.5  # seconds before the second try, doubled for each later one
     grace: float = 5.0  # seconds that calls in flight get once the run must stop
-    longest_wait: float = 600.0  # a server that asks for more has stopped serving
+    longest_wait: float = 600.0  # a rate limit that lasts longer is no passing one
 
 
 PATIENCE = Patience()
@@ -53,6 +54,7 @@ class RemoteJudge:
     def __post_init__(self) -> None:
         self._options: dict[str, Any] = {"temperature": 0, "max_completion_tokens": self.max_tokens}
         self._resume_at = 0.0
+        self._limited_since: float | None = None  # the first 429 since the last reply
         self._stopping = False
 
     @property
@@ -105,6 +107,7 @@ class RemoteJudge:
             try:
                 reply = await client.chat.completions.create(model=self.name, messages=messages, **options)
                 if answer := self._read(reply):
+                    self._limited_since = None
                     return answer
                 trouble = "a reply that is no chat completion"
             except openai.APIStatusError as error:
@@ -113,7 +116,10 @@ class RemoteJudge:
                 trouble = self.endpoint.scrub(f"status {error.status_code}: {_message(error)}")[:300]
                 if ending := self._verdict_on(error, trouble):
                     return Answer(trouble, ending, max_tokens=self.max_tokens)
-                wait = self._wait(error, wait)
+                if error.status_code == 429:
+                    self._pause(self._asked_wait(error), trouble)
+                    continue
+                wait = self._asked_wait(error) or wait
             except (openai.APIError, ValueError) as error:  # no connection, a timeout, or broken JSON
                 trouble = self.endpoint.scrub(str(error))[:300].rstrip(".")
             tries += 1
@@ -161,20 +167,30 @@ class RemoteJudge:
             raise self._problem("says that the quota is used up. Add credit")
         if status == 413 or any(words in complaint for words in _TOO_LONG) and status in (400, 422, 500):
             return "too_long"
+        if status == 429 and _OVER_LIMIT in complaint:
+            return "too_long"
         if any(words in complaint for words in _FILTERED):
             return "refusal"
         if status in (408, 409, 429) or status >= 500:
             return None
         raise self._problem(f"rejected the call ({trouble}). Check --judge, --base-url and --max-tokens")
 
-    def _wait(self, error: openai.APIStatusError, backoff: float) -> float:
+    def _asked_wait(self, error: openai.APIStatusError) -> float:
         asked = _retry_after(error.response.headers)
         if asked > self.patience.longest_wait:
             raise self._problem(f"asks for a wait of {asked:.0f} seconds")
-        wait = asked or backoff * (4 if error.status_code == 429 else 1)  # limits are counted by the minute
-        if error.status_code == 429:
-            self._resume_at = max(self._resume_at, time.monotonic() + wait)
-        return wait
+        return asked
+
+    def _pause(self, asked: float, trouble: str) -> None:
+        """Hold back every call. Under a tight limit one call may lose its turn to the others many times,
+        so what counts is how long it is since any of them got through."""
+        now = time.monotonic()
+        self._limited_since = self._limited_since or now
+        lasted = now - self._limited_since
+        if lasted > self.patience.longest_wait:
+            raise self._problem(f"has let no call through for {lasted:.0f} seconds ({trouble})")
+        unasked = min(max(lasted, 4 * self.patience.backoff), 60)  # limits are counted by the minute
+        self._resume_at = max(self._resume_at, now + (asked or unasked))
 
     def _problem(self, what: str) -> UserError:
         return UserError(

@@ -73,6 +73,7 @@ def test_a_timeout_is_tried_again(server):
         (completion("So far [[A]]", "length"), "cut_off"),
         (failure(400, code="context_length_exceeded"), "too_long"),
         (failure(400, message="max_completion_tokens is beyond the maximum context length"), "too_long"),
+        (failure(429, message="Request too large for gpt-4o on tokens per min"), "too_long"),
         (completion(None), "stop"),
     ],
 )
@@ -148,6 +149,18 @@ def test_a_rate_limit_holds_back_the_other_calls_too(server):
     server.script = script
     ask(server, 3, concurrency=2)
     assert min(arrivals[3], arrivals[4]) - arrivals[1] >= 0.9
+
+
+def test_a_tight_rate_limit_fails_no_call(server):
+    limit = failure(429, {"retry-after-ms": 1})
+    server.script = lambda prompt, number: limit if number % 5 and len(server.paid) < 6 else None
+    assert {answer.ending for answer in ask(server, 6, concurrency=4)} == {"stop"}
+
+
+def test_a_rate_limit_that_never_lifts_stops_the_run(server):
+    server.script = lambda prompt, number: failure(429, message="Daily limit")
+    with pytest.raises(UserError, match="let no call through.*Daily limit"):
+        ask(server, patience=Patience(backoff=0.001, longest_wait=0.05))
 
 
 @pytest.mark.parametrize("name", ["temperature", "max_completion_tokens"])
