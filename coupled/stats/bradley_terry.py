@@ -14,7 +14,12 @@ from coupled.stats.win_rates import Estimates, Sides
 
 def has_finite_fit(wins: np.ndarray) -> bool:
     """Whether no group of models went without a win or a tie against the rest (Ford, 1957)."""
-    return connected_components(wins > 0, connection="strong")[0] == 1
+    return not tiers(wins).any()
+
+
+def tiers(wins: np.ndarray) -> np.ndarray:
+    """A label [models] shared by the models that lie a finite distance apart."""
+    return connected_components(wins > 0, connection="strong")[1]
 
 
 def islands(wins: np.ndarray) -> np.ndarray:
@@ -40,7 +45,8 @@ def fit(wins: np.ndarray) -> np.ndarray:
 def ratings(sides: Sides, level: float = 0.95) -> Estimates:
     """Ratings with intervals. Models on several islands have no common scale, and get NaN.
 
-    Where no finite fit exists, and only there, each model gains a made-up question of ties.
+    Only pairs whose gap would be infinite gain made-up ties, about a question's worth for each model.
+    So one winless newcomer does not pull the other ratings together.
     """
     check_level(level)
     wins, counts = sides.by_pair(sides.share), sides.by_pair()
@@ -48,8 +54,8 @@ def ratings(sides: Sides, level: float = 0.95) -> Estimates:
     if islands(wins).any():
         return Estimates(unknown, unknown, unknown, np.diag(unknown))
     questions = np.count_nonzero(sides.by_cluster(), axis=0)
-    if not has_finite_fit(wins):
-        wins = wins + counts / np.minimum.outer(questions, questions) / 2
+    tier = tiers(wins)
+    wins = wins + (tier[:, None] != tier) * counts / np.minimum.outer(questions, questions) / 2
     value = fit(wins)
     if sides.clusters < 2:
         return Estimates(value, unknown, unknown, np.diag(unknown))

@@ -29,6 +29,12 @@ def test_an_unbeaten_model_gets_a_finite_rating_with_a_wide_interval():
     assert 1 < ratings.high[0] - ratings.value[0] < 5
 
 
+def test_a_winless_newcomer_leaves_the_gap_between_the_others():
+    ratings = rate([(0, 1, 1), (0, 1, 1), (0, 1, 1), (0, 1, 0), (2, 1, 0)]).value
+    assert ratings[0] - ratings[1] == pytest.approx(np.log(3))
+    assert ratings[2] < ratings[1]
+
+
 def test_nothing_but_ties_still_leaves_doubt():
     ratings = rate([(0, 1, 0.5)] * 20)
     assert ratings.low[0] < -0.05 and ratings.high[0] > 0.05
