@@ -30,11 +30,18 @@ def read_battle_files(args: argparse.Namespace) -> "pd.DataFrame | None":
     found = {source: read_battles(source, args.verdict, options.filters(args)) for source in args.sources}
     others = [source for source, battles in found.items() if battles is None]
     if len(others) == len(found):
+        if args.verdict:
+            raise UserError(
+                f"--verdict needs a table of battles, with columns model_a and model_b. {others[0]} is none."
+            )
         return None
     if others:
         raise UserError(
             f"{others[0]} is no table of battles, and another source is. Give them one at a time."
         )
+    datasets = [name for own in found.values() if own is not None for name in own["dataset"].unique()]
+    for name in sorted({name for name in datasets if datasets.count(name) > 1}):
+        note(f"Several files hold the dataset {name}, and their battles were pooled.")
     return pd.concat(found.values(), ignore_index=True)
 
 
@@ -43,7 +50,7 @@ def print_battles(frame: "pd.DataFrame", verdict: str | None = None, level: floa
     from coupled.findings.battles import battles_of, pair_rates, rank_battles
     from coupled.findings.battles_judge import judge_habits
     from coupled.findings.battles_modes import tie_rise, win_rate_changes
-    from coupled.results.battle_tables import SETTING
+    from coupled.results.battle_tables import BUT_MODE, SETTING
 
     battles = battles_of(frame, verdict)
     named = tables.setting_columns(battles)
@@ -69,7 +76,7 @@ def print_battles(frame: "pd.DataFrame", verdict: str | None = None, level: floa
     print_text("\nA tie is a win for nobody in a win rate, and half a win in a rating.")
     print_text(words.ranks_hold(level))
 
-    for _, part in battles.groupby(["dataset", "format", "sampling"]):
+    for _, part in battles.groupby(BUT_MODE):
         if (changes := win_rate_changes(part, level)).empty:
             continue
         print_title({**changes.iloc[0], "mode": "coupled minus independent"})

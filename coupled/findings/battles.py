@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError, note
-from coupled.results.battle_tables import SETTING, side_columns, to_battles, verdict_columns
+from coupled.results.battle_tables import BUT_MODE, SETTING, side_columns, to_battles, verdict_columns
+from coupled.results.wording import listing
 from coupled.stats import bradley_terry
 from coupled.stats.intervals import mean_interval
 from coupled.stats.ranks import rank_sets_from_covariance
@@ -30,9 +31,9 @@ def split_judged(rows: pd.DataFrame) -> tuple[pd.DataFrame | None, pd.DataFrame 
 def battles_of(frame: pd.DataFrame, verdict: str | None = None) -> pd.DataFrame:
     """The table of `results.battle_tables`, with notes on what does not count."""
     battles = to_battles(frame, verdict)
-    if "judge" in battles and (battles.groupby(SETTING)["judge"].nunique() > 1).any():
+    if "judge" in battles and (battles.groupby(BUT_MODE)["judge"].nunique() > 1).any():
         raise UserError(
-            "These battles had different judges, which are never pooled. Give one source at a time."
+            "These battles had different judges, which are never mixed. Give one source at a time."
         )
     missing = battles.loc[battles["share"].isna(), "weight"].sum()
     if missing:
@@ -41,7 +42,16 @@ def battles_of(frame: pd.DataFrame, verdict: str | None = None) -> pd.DataFrame:
             f"{missing:,.0f} of {battles['weight'].sum():,.0f} battles lack a verdict and were left out."
             + (" Identical responses never lack one, so ties are over-represented." if spared else "")
         )
+        _note_unranked(battles)
     return battles
+
+
+def _note_unranked(battles: pd.DataFrame) -> None:
+    for (dataset, *_), part in battles.groupby(SETTING):
+        counted = part.dropna(subset="share")
+        gone = {*part["first"], *part["second"]} - {*counted["first"], *counted["second"]}
+        if gone and len(counted):
+            note(f"{dataset}: no battle of {listing(sorted(gone))} has a verdict, so there is no rank.")
 
 
 def settings(battles: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
@@ -120,16 +130,18 @@ def _rank_sets(estimates: Estimates, sides: Sides, level: float) -> tuple[np.nda
 def _note_limits(dataset: str, wins: np.ndarray, models: pd.Index, all_met: bool) -> None:
     island = bradley_terry.islands(wins)
     if island.any():
-        apart = ", ".join(models[island == np.bincount(island).argmin()][:6])
+        apart = listing(models[island == np.bincount(island).argmin()])
         note(
             f"{dataset}: no chain of battles joins {apart} to the other models, so there are no ratings or "
             "ranks. Add such battles, or choose one group with --where model=A,B,C."
         )
         return
     if not bradley_terry.has_finite_fit(wins):
+        tier = bradley_terry.tiers(wins)
+        apart = listing(models[tier != np.bincount(tier).argmax()])
         note(
-            f"{dataset}: some models won every battle against the rest, so no finite ratings fit. Each model "
-            "was given one made-up question of ties; the true gap may be far wider than shown."
+            f"{dataset}: no finite ratings fit, as battles between {apart} and the rest all went one way. "
+            "A made-up question of ties was added there; the true gap may be far wider than shown."
         )
     if not all_met:
         note(

@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from coupled.findings.battles import from_both_sides
+from coupled.results.battle_tables import BUT_MODE
 from coupled.stats.intervals import DIFFERENCE, mean_interval
 from coupled.stats.multiple import holm
 
 MODES = ["coupled", "independent"]
-_SETTING = ["dataset", "format", "sampling"]
 
 
 def win_rate_changes(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
@@ -45,11 +45,11 @@ def tie_rise(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
 
 def _in_both_modes(battles: pd.DataFrame, event: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """The event's rate in each mode, for each pair and question that both modes have."""
-    for values, part in from_both_sides(battles[battles["mode"].isin(MODES)]).groupby(_SETTING):
+    for values, part in from_both_sides(battles[battles["mode"].isin(MODES)]).groupby(BUT_MODE):
         rates = part.groupby(["a", "b", "question_id", "mode"])[event].mean().unstack("mode")
         rates = rates.reindex(columns=MODES).dropna()
         if len(rates):
-            yield dict(zip(_SETTING, values, strict=True)), rates
+            yield dict(zip(BUT_MODE, values, strict=True)), rates
 
 
 def _change(rates: pd.DataFrame, level: float) -> dict[str, Any]:

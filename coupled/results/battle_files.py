@@ -11,6 +11,7 @@ from coupled.errors import UserError, collect_notes, note
 from coupled.files.tables import find_column, read_table
 from coupled.results.battle_tables import SIDES, WINNER, side_columns, to_battles
 from coupled.results.where import Where, select_rows
+from coupled.results.wording import listing
 
 PEEK = 2**20  # bytes; a larger file is read only if this much of it names a second model's column
 _SECOND_SIDE = re.compile(
@@ -46,6 +47,9 @@ def read_battles(source: str, verdict: str | None = None, where: Where | None = 
         frame = frame[frame[list(sides)].isin(models).all(axis=1)]
         if frame.empty:
             raise UserError(f"{source} has no battle between two of the models that --where names.")
+        met = set(frame[list(sides)].stack())
+        if absent := [model for model in models if model not in met and "," not in model]:
+            note(f"{source} has no battle between {listing(absent)} and another model that --where names.")
     return to_battles(select_rows(frame, conditions, source), verdict, path.stem)
 
 

@@ -19,9 +19,11 @@ from coupled.results import rows as samples
 from coupled.results.battles import REASON, VERDICT
 
 SETTING = list(samples.SETTING)
+BUT_MODE = [name for name in SETTING if name != "mode"]  # what two modes share when they are compared
 SIDES = (("model_a", "model_b"), ("left", "right"), ("model_1", "model_2"), ("first", "second"))
 WINNER = ("winner", "verdict")
 _QUESTION = ("question_id", "prompt_id", "question", "prompt")
+_COUNT = ("count", "n", "weight", "votes", "battles")
 _ONE_HOT = {"winner_model_a": "win", "winner_model_b": "loss", "winner_tie": "tie"}
 _PLACES = {
     **dict.fromkeys(("modela", "a", "[[a]]", "left", "model1", "first"), "win"),
@@ -87,6 +89,7 @@ def _from_study(rows: pd.DataFrame) -> pd.DataFrame:
 def _from_table(frame: pd.DataFrame, sides: tuple[str, str], verdict: str | None, name: str) -> pd.DataFrame:
     if frame.empty:
         raise UserError(f"{name} has a header and no battles.")
+    _check_other_columns(frame, sides, name)
     battles = pd.DataFrame(
         {"first": _filled(frame, sides[0], name), "second": _filled(frame, sides[1], name)}
     )
@@ -108,9 +111,29 @@ def _from_table(frame: pd.DataFrame, sides: tuple[str, str], verdict: str | None
         judge, outcome = _chosen_outcomes(frame, verdict, battles, sides, name)
         battles = battles.assign(judge=judge, outcome=outcome, swapped=None)
     alone = battles["first"] == battles["second"]
+    if alone.all():
+        raise UserError(
+            f"{name}: the columns {sides[0]!r} and {sides[1]!r} name the same model in every row."
+        )
     if alone.any():
         note(f"{name}: {alone.sum():,} battle(s) of a model with itself were left out.")
     return _scored(battles[~alone].reset_index(drop=True))
+
+
+def _check_other_columns(frame: pd.DataFrame, sides: tuple[str, str], name: str) -> None:
+    """Columns that are not read, and that may change what a row means."""
+    first, second = (_text(frame[side]) for side in sides)
+    for pair in SIDES:
+        one, other = (find_column(frame, side) for side in pair)
+        if one and other and ((_text(frame[one]) == second) & (first != second)).any():
+            raise UserError(
+                f"{name} names the models in {sides[0]} and {sides[1]}, and in another order in {one} and "
+                f"{other}. Keep only the two columns that the winner refers to."
+            )
+    if (count := find_column(frame, *_COUNT)) and not _text(frame[count]).isin(["1", "1.0"]).all():
+        note(f"{name}: each row counts as one battle. If {count!r} counts battles, repeat the rows by it.")
+    if (judge := find_column(frame, "judge")) and (judges := _text(frame[judge]).nunique()) > 1:
+        note(f"{name}: the verdicts of {judges:,} judges were pooled. To keep one, add --where {judge}=NAME.")
 
 
 def _both_orders(battles: pd.DataFrame, first_game: pd.Series, second_game: pd.Series) -> pd.DataFrame:
@@ -139,11 +162,19 @@ def _chosen_outcomes(
             raise UserError(f"{name}, battle {wrong[0] + 1}: just one of {', '.join(_ONE_HOT)} must be 1.")
         return None, pd.Series(np.array(list(marks.values()))[chosen.argmax(axis=0)])
     others = [column for column in frame.columns if column not in sides]
-    likely = [column for column in others if _words(frame[column]).isin([*_PLACES, "tie"]).mean() > 0.5]
+    likely = [column for column in others if _may_name_winners(frame[column], battles)]
     if verdict is None and len(likely) == 1:
+        note(f"{name} has no column named winner, so the winners were read from {likely[0]!r}.")
         return likely[0], _outcomes(frame, likely[0], battles, name)
     problem = f"has no column {verdict!r}" if verdict else "has no column named winner"
     raise UserError(f"{name} {problem}. Choose one with --verdict: {', '.join(map(str, likely or others))}.")
+
+
+def _may_name_winners(column: pd.Series, battles: pd.DataFrame) -> bool:
+    cells = _text(column)
+    named = (cells == battles["first"]) | (cells == battles["second"])
+    filled = (named | _words(column).isin([*_PLACES, "tie"]))[cells != ""]
+    return bool(filled.mean() > 0.5)
 
 
 def _outcomes(frame: pd.DataFrame, column: str, battles: pd.DataFrame, name: str) -> pd.Series:

@@ -46,7 +46,7 @@ def test_rank_sets_part_clear_gaps_and_leave_the_rest_open():
     with collect_notes() as notes:
         ranking = coupled.rank(table(*round_ * 20))
     assert ranking[["rank_low", "rank_high"]].to_numpy().tolist() == [[1, 1], [2, 3], [2, 3]]
-    assert ranking["regularised"].all() and "no finite ratings" in notes[0]
+    assert ranking["regularised"].all() and "no finite ratings fit, as battles between top and" in notes[0]
 
 
 def test_one_question_ranks_nothing_however_many_battles_it_has():
@@ -71,6 +71,29 @@ def test_groups_that_never_met_are_not_ranked():
         ranking = coupled.rank(table(*[("p", "q", "p"), ("x", "y", "x")] * 30))
     assert ranking["rating"].isna().all() and set(ranking["rank_high"] - ranking["rank_low"]) == {3}
     assert "no chain of battles" in notes[0]
+
+
+def test_a_model_with_no_verdict_is_named():
+    with collect_notes() as notes:
+        assert len(coupled.rank(table(("x", "y", "tie"), ("x", "z", None)))) == 2
+    assert "no battle of z has a verdict" in notes[1]
+
+
+def test_modes_under_different_judges_are_not_compared():
+    battles = battles_of(table(("x", "y", "x"), ("x", "y", "y"), mode=["coupled", "independent"]))
+    with pytest.raises(UserError, match="different judges"):
+        coupled.rank(battles.assign(judge=["one", "another"]))
+
+
+def test_files_are_not_pooled_nor_a_verdict_column_ignored_in_silence(tmp_path, capsys):
+    files = [str(tmp_path / name) for name in ("votes.csv", "votes.txt")]
+    for file in files:
+        table(("x", "y", "tie")).to_csv(file, index=False)
+    assert cli.run(["rank", *files]) == 0
+    assert "Several files hold the dataset votes" in capsys.readouterr().err
+    (tmp_path / "votes.csv").write_text("system1,system2,pick\nx,y,x\n")
+    assert cli.run(["rank", files[0], "--verdict", "pick"]) == 2
+    assert "with columns model_a and model_b" in capsys.readouterr().err
 
 
 def test_no_verdicts_is_an_error():

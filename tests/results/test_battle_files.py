@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from coupled.errors import UserError
+from coupled.errors import UserError, collect_notes
 from coupled.results import battle_files
 from coupled.results.battle_files import read_battles
 
@@ -65,6 +65,9 @@ def test_parquet_and_one_column_for_each_winner(tmp_path):
         ("model_a,model_b,winner\na,b,a\nb,a,a\n", "battle 2: the winner 'a' could be a place or a model"),
         ("model_a,model_b,winner\nx,,tie\n", "'model_b' is empty"),
         ("model_a,model_b,n,human,gpt\nx,y,1,tie,model_a\n", "--verdict: human, gpt"),
+        ("model_a,model_b,choice,shown\nx,y,y,left\n", "--verdict: choice, shown"),
+        ("model_a,model_b,left,right,winner\nx,y,x,y,left\nx,y,y,x,left\n", "in another order in left and"),
+        ("model_a,model_b,winner\nx,x,tie\n", "the same model in every row"),
         ("model_a,model_b,winner\n", "no battles"),
         ("model_a,winner\nx,tie\n", "not both models"),
         ("model_a,model_b,winner\nx,y,tie,4\n", "4 cells"),
@@ -73,6 +76,21 @@ def test_parquet_and_one_column_for_each_winner(tmp_path):
 def test_what_cannot_be_read_is_named(read, text, words):
     with pytest.raises(UserError, match=words):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "where", "words"),
+    [
+        ("left,right,choice\nx,y,y\n", None, "read from 'choice'"),
+        ("left,right,winner,count\nx,y,y,40\n", None, "If 'count' counts battles"),
+        ("left,right,winner,judge\nx,y,y,gpt\nx,y,x,claude\n", None, "2 judges were pooled"),
+        ("left,right,winner\nx,y,y\n", {"model": ["x", "y", "zz"]}, "no battle between zz and"),
+    ],
+)
+def test_what_may_not_be_meant_is_noted(read, text, where, words):
+    with collect_notes() as notes:
+        assert read(text, where=where)["share"][0] == 0
+    assert any(words in text for text in notes)
 
 
 def test_names_that_only_look_alike_are_one_model(read):

@@ -9,13 +9,12 @@ from coupled.findings.battles_modes import tie_rise, win_rate_changes
 from coupled.report.blocks import Block, Caution, Figure, Heading, Section, Table, Text
 from coupled.report.sections import battles_figures as figures
 from coupled.report.sections.battles_list import judged_pairs
-
-_PART = ["dataset", "format", "sampling"]
+from coupled.results.battle_tables import BUT_MODE
 
 
 def build(judged: pd.DataFrame, verdict: str | None = None, level: float = 0.95) -> list[Section]:
     """From the first result of `findings.battles.split_judged`."""
-    parts = list(battles_of(judged, verdict).groupby(_PART))
+    parts = list(battles_of(judged, verdict).groupby(BUT_MODE))
     sections = []
     for (dataset, *setting), battles in parts:
         several = sum(key[0] == dataset for key, _ in parts) > 1
