@@ -135,20 +135,19 @@ def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
     table = table.join(_agreement(answers, owners))
     if (exact := table["mode"] == "exact").any():  # its one row stands for a whole distribution
         chances = rows.iloc[first[exact]].get("probabilities", [None] * exact.sum())
-        shares = [_option_shares(each) for each in chances]
-        table.loc[exact, "consistency"] = [np.sum(xlogy(each, each)) for each in shares]
-        table.loc[exact, "answer_share"] = [np.max(each) for each in shares]
+        table.loc[exact, ["consistency", "answer_share"]] = [_exact_agreement(each) for each in chances]
     if "unparsed" in rows and not free:  # a source with no answers, among sources that have them
         unknown = rows["unparsed"].isna() & rows["score"].notna() & answers.isna()
         table.loc[np.unique(owners[unknown]), "consistency"] = np.nan
     return table
 
 
-def _option_shares(chances: tuple[float, ...] | None) -> np.ndarray:
+def _exact_agreement(chances: tuple[float, ...] | None) -> tuple[float, float]:
     """Chances need not sum to 1. Unscaled, a model that hardly ever names an option would look sure."""
     if not (isinstance(chances, tuple) and sum(chances) > 0):
-        return np.array([np.nan])
-    return np.divide(chances, sum(chances))
+        return np.nan, np.nan
+    shares = np.divide(chances, sum(chances))
+    return float(np.sum(xlogy(shares, shares))), max(chances)
 
 
 def _agreement(answers: pd.Series, owners: np.ndarray) -> pd.DataFrame:

@@ -73,7 +73,9 @@ def test_an_ungraded_reply_is_left_out_and_not_counted_as_unparsed():
 @pytest.mark.parametrize("chances", [(0.25, 0.75, 0.0), (0.001, 0.003, 0.0)])
 def test_exact_rows_give_the_consistency_of_their_options_shares(chances):
     rows = replies("q", "B", mode="exact", score=chances[0], probabilities=[chances])
-    assert by_question(rows)["consistency"]["q"] == pytest.approx(0.25 * np.log(0.25) + 0.75 * np.log(0.75))
+    found = by_question(rows, rows.assign(question_id="r", probabilities=None))
+    assert found["consistency"]["q"] == pytest.approx(0.25 * np.log(0.25) + 0.75 * np.log(0.75))
+    assert found["answer_share"]["q"] == chances[1] and np.isnan(found["consistency"]["r"])
 
 
 def test_scores_alone_give_no_consistency_and_no_flags():
