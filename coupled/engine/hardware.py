@@ -53,8 +53,8 @@ def free_bytes(device: "torch.device") -> int:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    text = str(error).lower()
-    return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text
+    signs = "out of memory", "can't allocate memory", "cublas_status_alloc_failed"
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
 
 
 def _room_in_control_groups() -> list[int]:

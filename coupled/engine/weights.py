@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from transformers.utils import logging
 
 from coupled.engine.checkpoint import fetch
-from coupled.engine.hardware import gpu_count, resolve_device, resolve_dtype
+from coupled.engine.hardware import gpu_count, out_of_memory, resolve_device, resolve_dtype
 from coupled.engine.records import EngineOptions, Variant
 from coupled.engine.rounding import round_model
 from coupled.errors import UserError, note
@@ -20,6 +20,12 @@ def load_model(variant: Variant, options: EngineOptions) -> Any:
     folders = fetch(variant)
     dtype, device = getattr(torch, resolve_dtype(options)), resolve_device(options)
     arguments = _quantization_arguments(variant, dtype)
+    gpu_named = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
+    if gpu_named and (options.device, device) == ("auto", "cpu"):
+        note(
+            f"The job was given a GPU, but torch {torch.__version__} sees none, so it runs on the CPU. "
+            "Install a CUDA build of torch, or set engine.device=cpu."
+        )
     logging.disable_progress_bar()
     try:
         loaded: Any = AutoModelForCausalLM.from_pretrained(
@@ -32,6 +38,10 @@ def load_model(variant: Variant, options: EngineOptions) -> Any:
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise UserError(f"Cannot load {variant.path} as a causal language model: {error}") from error
+    except (RuntimeError, MemoryError) as error:
+        if out_of_memory(error):
+            raise does_not_fit(variant) from None
+        raise
     model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise UserError(
@@ -39,12 +49,21 @@ def load_model(variant: Variant, options: EngineOptions) -> Any:
             "They would be random, so save the whole model again."
         )
     if device == "cuda" and {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
-        raise UserError(f"{variant.name} does not fit on its GPUs. Give each job more of them.")
+        raise does_not_fit(variant)
+    if model.dtype != dtype:  # transformers does this to AWQ on a GPU
+        note(f"{variant.name} runs in {model.dtype}, though its results say {dtype}.".replace("torch.", ""))
     if folders.adapter:
         model = _with_adapter(model, folders.adapter)
     if variant.quantization.startswith("rtn"):
         round_model(model, int(variant.quantization[3:]))
     return model.eval().requires_grad_(False)
+
+
+def does_not_fit(variant: Variant) -> UserError:
+    return UserError(
+        f"{variant.name} does not fit in memory, even with the smallest batch. Free some, "
+        "raise hydra.launcher.gpus_per_job, or use a smaller engine.dtype."
+    )
 
 
 def _quantization_arguments(variant: Variant, dtype: torch.dtype) -> dict[str, Any]:
@@ -74,6 +93,7 @@ def _with_adapter(model: Any, folder: Path) -> Any:
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
         raise UserError(f"The adapter in {folder} acts on the prompt. Only adapters of weights can be run.")
     config.inference_mode = True
+    embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
     try:
         adapted = PeftModel(model, config)
         report = adapted.load_adapter(str(folder), "default")
@@ -82,4 +102,10 @@ def _with_adapter(model: Any, folder: Path) -> Any:
         raise UserError(f"The adapter in {folder} does not fit this model: {cause}") from None
     if stray := [*report.missing_keys, *report.unexpected_keys]:
         raise UserError(f"The adapter in {folder} does not fit this model: {stray[0]} has no counterpart.")
-    return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
+    if getattr(model, "is_quantized", False):
+        return adapted.get_base_model()
+    wrapped = (model.get_input_embeddings(), model.get_output_embeddings()) != (embeddings, head)
+    if wrapped and head.weight is embeddings.weight:  # merging into one would change the other too
+        head.weight = torch.nn.Parameter(head.weight.detach().clone())
+        model.config.tie_word_embeddings = False
+    return adapted.merge_and_unload()

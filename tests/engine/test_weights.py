@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -11,7 +12,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from coupled.engine import checkpoint
 from coupled.engine.fast import FastRunner
+from coupled.engine.records import EngineOptions
 from coupled.engine.rounding import round_model, rounded
+from coupled.engine.weights import load_model
 from coupled.errors import Note, UserError
 from tests.fixtures.checkpoints import random_model
 
@@ -77,6 +80,31 @@ def test_an_adapter_is_applied(tiny_llama, make_checkpoint, tmp_path, engine, re
             engine(make_checkpoint(tmp_path / name, **config), adapter=adapter).model.eval()
     with pytest.raises(UserError, match="holds an adapter"):
         engine(adapter).generate(requests())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target_modules": ["lm_head"]},
+        {"target_modules": ["embed_tokens"]},
+        {"target_modules": ["embed_tokens"], "ensure_weight_tying": True},
+        {"target_modules": ["q_proj"], "trainable_token_indices": list(range(100))},
+        {"target_modules": ["q_proj"], "modules_to_save": ["embed_tokens"]},
+    ],
+)
+def test_an_adapter_on_tied_layers_acts_as_it_did_in_training(
+    settings, make_checkpoint, tmp_path, engine, requests, check_against
+):
+    peft = pytest.importorskip("peft")
+    torch.manual_seed(0)
+    config = peft.LoraConfig(**settings)
+    tuned = peft.get_peft_model(random_model(tie_word_embeddings=True), config).eval()
+    for weight in tuned.parameters():
+        weight.data += 0.05 * weight.requires_grad * torch.randn_like(weight)
+    tuned.save_pretrained(adapter := str(tmp_path / "adapter"))
+    base = make_checkpoint(tmp_path / "base", tie_word_embeddings=True)
+    check_against(tuned, engine(base, adapter=adapter), requests(1), tolerance=0.01)
 
 
 @pytest.mark.parametrize(("kind", "tolerance"), [("F32", 1e-3), ("Q8_0", 0.5)])
@@ -160,6 +188,24 @@ def test_missing_or_damaged_weights_are_refused(make_checkpoint, tmp_path, engin
     file.unlink()
     with pytest.raises(UserError, match="holds no weights"):
         checkpoint.fetch(engine(tmp_path).variant)
+
+
+def test_loading_says_where_it_differs_from_what_was_asked(tiny_llama, engine, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    with pytest.warns(Note, match="given a GPU, but torch .* sees none"):
+        load_model(engine().variant, EngineOptions())
+
+    load = AutoModelForCausalLM.from_pretrained
+    monkeypatch.setattr(
+        AutoModelForCausalLM, "from_pretrained", lambda path, **kw: load(path, **kw | {"dtype": torch.half})
+    )
+    with pytest.warns(Note, match="runs in float16, though its results say bfloat16"):
+        engine(options={"dtype": "bfloat16"}).model.eval()
+
+    monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", Mock(side_effect=MemoryError))
+    with pytest.raises(UserError, match="does not fit in memory.*gpus_per_job"):
+        engine().model.eval()
 
 
 def test_a_models_own_code_runs_only_when_asked_for(make_checkpoint, tmp_path, engine, requests):
