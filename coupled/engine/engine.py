@@ -25,7 +25,7 @@ from coupled.engine.records import (
     Variant,
 )
 from coupled.engine.rows import Endings
-from coupled.engine.weights import load_model
+from coupled.engine.weights import does_not_fit, load_model
 from coupled.engine.work import Limits, Passage, Runner, Work
 from coupled.errors import UserError, note
 from coupled.sampling.picks import Picks
@@ -126,12 +126,11 @@ class Engine:
         return self._shrinking(attempt)
 
     def label_probabilities(self, requests: Iterable[LabelRequest]) -> Iterator[tuple[int, list[float]]]:
-        """Yields (request index, the probability that a one-token reply is each label)."""
+        """Yields (request index, the probability that a one-token reply chooses each option)."""
         requests = list(requests)
         encoded = self._encode(requests, [1] * len(requests))
-        spellings = Spellings(self.chat.pieces)
-        labels = {label for request in requests for label in request.labels}
-        tokens = {label: spellings.of(label, self.variant.name) for label in sorted(labels)}
+        spellings = Spellings(self.chat.pieces, self.variant.name)
+        places = [spellings.of(request.labels, request.options) for request in requests]
         pending = dict.fromkeys(_prefix_order([ids for ids, _ in encoded]))
 
         def attempt() -> Iterator[tuple[int, list[float]]]:
@@ -139,9 +138,8 @@ class Engine:
             passages = [Passage(encoded[index].tokens, len(encoded[index].tokens) - 1) for index in order]
             for spans, logits in self.runner.logits(passages, self.limits) if order else ():
                 for row, span in enumerate(spans):
-                    request = requests[index := order[span.passage]]
-                    groups = [tokens[label] for label in request.labels]
-                    chances = self._chances(logits[row : row + 1], request, groups)
+                    index = order[span.passage]
+                    chances = self._chances(logits[row : row + 1], requests[index], places[index])
                     del pending[index]
                     yield index, chances
 
@@ -152,12 +150,12 @@ class Engine:
             self.__dict__.pop("runner", None)
             _free_memory()
 
-    def _chances(self, logits: torch.Tensor, request: LabelRequest, groups: list[list[int]]) -> list[float]:
-        forced, sampling = np.concatenate(groups), request.sampling
+    def _chances(self, logits: torch.Tensor, request: LabelRequest, places: dict[int, int]) -> list[float]:
+        forced, sampling = np.fromiter(places, np.int64), request.sampling
         zeros = np.zeros_like(forced)
         settings = zeros + float(sampling.temperature), zeros + float(sampling.top_p), zeros + sampling.top_k
         chances = np.exp(self.sampler(logits, Picks(zeros, zeros, *settings, forced)).logprob)
-        return np.add.reduceat(chances, np.cumsum([0, *map(len, groups[:-1])])).clip(max=1).tolist()
+        return np.bincount(list(places.values()), chances, len(request.labels)).clip(max=1).tolist()
 
     def _encode(self, requests: Sequence[Any], lengths: list[int]) -> list[Any]:
         pairs = zip(requests, lengths, strict=True)
@@ -180,10 +178,7 @@ class Engine:
                 if not out_of_memory(error):
                     raise
                 if "runner" not in self.__dict__ or self.limits[:2] == self.limits.halved()[:2]:
-                    raise UserError(
-                        f"{self.variant.name} does not fit in memory, even with the smallest batch. "
-                        "Free some, give the job more GPUs, or use a smaller number type."
-                    ) from None
+                    raise does_not_fit(self.variant) from None
             self.limits = self.limits.halved()
             note(f"{self.variant.name} ran out of memory, and goes on with {self.limits.rows} rows at most.")
             _free_memory()

@@ -92,9 +92,10 @@ class TokenScores:
 
 @dataclass(frozen=True)
 class LabelRequest:
-    """Asks for the probability that a reply opens with each label."""
+    """Asks for the probability that a one-token reply chooses each option."""
 
     question_id: str
     prompt: Prompt
     sampling: Sampling
     labels: tuple[str, ...]
+    options: tuple[str, ...] = ()  # their texts, in the order shown: "Mars" is an answer as much as "B"

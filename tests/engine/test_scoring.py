@@ -4,9 +4,13 @@ from collections import Counter
 import pytest
 from scipy import stats
 
+from coupled.engine.labels import Spellings
 from coupled.engine.records import Continuation, LabelRequest, ScoreRequest
 from coupled.errors import UserError
+from coupled.graders.choice import read_choice
+from coupled.sampling.keys import Piece
 from coupled.sampling.settings import Sampling
+from coupled.tasks.formats import ENUMERATORS
 
 
 def score(engine, request, sampling, *responses):
@@ -45,11 +49,27 @@ def test_responses_that_the_model_cannot_give_have_no_probability(engine, reques
 
 def test_one_token_replies_come_at_the_labels_probabilities(engine, requests):
     model, [request] = engine(), requests(1, range(6000), temperature=3, max_new_tokens=1)
-    asked = LabelRequest("q", request.prompt, request.draws[0].sampling, ("A", "T", "3", "#"))
+    labels, options = ("A", "B", "C", "D"), ("the red one", "answer", "3", "is")
+    asked = LabelRequest("q", request.prompt, request.draws[0].sampling, labels, options)
     [(_, chances)] = model.label_probabilities([asked])
-    counts = Counter(response.text.strip().upper() for _, _, response in model.generate([request]))
-    for label, chance in zip(asked.labels, chances, strict=True):
-        assert stats.binomtest(counts[label], 6000, chance).pvalue > 0.001
+    counts = Counter()
+    for text, count in Counter(response.text for _, _, response in model.generate([request])).items():
+        counts[read_choice(text, options, labels, cut_off=True)] += count
+    for place, chance in enumerate(chances):
+        assert stats.binomtest(counts[place], 6000, chance).pvalue > 0.001
+
+
+@pytest.mark.parametrize("enumerator", ENUMERATORS)
+def test_the_tokens_of_an_option_are_those_that_the_grader_reads_as_it(enumerator):
+    """Large vocabularies join letters to all kinds of punctuation, and hold many an option whole."""
+    labels, options = ENUMERATORS[enumerator][:4], ("Mars", "2", "+", "beta decay")
+    words = [*labels, labels[1].swapcase(), "E", "2", "+", "mars", "Alpha", "beta", "decay"]
+    forms = "{}", " {}", "({}", ".{}", "'{}", "_{}", "={}", "{}.", "{})", "{}:\n", "{}s", "({})", "{0}{0}"
+    texts = sorted({form.format(word) for word in words for form in forms})
+    read = {token: read_choice(text, options, labels, cut_off=True) for token, text in enumerate(texts)}
+    places = Spellings([Piece("text", text.encode()) for text in texts], "m").of(labels, options)
+    assert places == {token: place for token, place in read.items() if place is not None}
+    assert [places[texts.index(text)] for text in (*labels, " mars")] == [0, 1, 2, 3, 0]
 
 
 def test_a_label_of_several_tokens_is_refused_before_the_weights_load(engine, requests):
