@@ -28,10 +28,14 @@ class Chat:
         self.context = _context(config.get_text_config())
         self._template_args = _fixed_date(tokenizer) | variant.template_args
         self.pieces = token_pieces(tokenizer)
-        end = turn_end(tokenizer, **self._template_args)
+        try:
+            end = turn_end(tokenizer, **self._template_args)
+        except TemplateError as error:
+            raise UserError(f"The chat template of {self.name} fails on a plain chat: {error}") from None
         self.keys = token_keys(self.pieces, end)
-        own = getattr(config.get_text_config(), "eos_token_id", None)
-        ends = {end, tokenizer.eos_token_id, *_as_list(own), *end_ids}
+        ends = {end, tokenizer.eos_token_id, *end_ids}
+        for part in (config, config.get_text_config()):
+            ends.update(_as_list(getattr(part, "eos_token_id", None)))
         self.end_ids = {index for index in ends if index is not None and 0 <= index < len(self.pieces)}
         self._hidden = self.end_ids | {
             index
@@ -39,6 +43,10 @@ class Chat:
             if piece and piece.namespace == "special" and b"think" not in piece.data.lower()
         }
         self._lead = tokenizer.encode("a", add_special_tokens=False)
+        # A template writes the start token itself. A tokenizer that was saved for training may also
+        # append an end token, after which the model would begin a new text.
+        wrapped = tokenizer.encode("a")
+        self._start = [] if self.templated else wrapped[: wrapped.index(self._lead[0])]
 
     @classmethod
     def load(cls, variant: Variant) -> "Chat":
@@ -68,11 +76,10 @@ class Chat:
         encoded = []
         for start in range(0, len(items), 256):
             texts = [self._render(prompt) for _, prompt, _ in items[start : start + 256]]
-            # A template writes the start token itself.
-            ids = self.tokenizer(texts, add_special_tokens=not self.templated, verbose=False)["input_ids"]
+            ids = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
             for text, tokens in zip(texts, ids, strict=True):
                 opened = self.templated and text.rstrip().endswith(("<think>", "<thinking>", "[THINK]"))
-                encoded.append(Encoded(np.array(tokens, np.int32), opened))
+                encoded.append(Encoded(np.array(self._start + tokens, np.int32), opened))
         for (question_id, _, new), (tokens, _) in zip(items, encoded, strict=True):
             if not len(tokens):
                 raise UserError(f"The prompt of question {question_id} is empty.")

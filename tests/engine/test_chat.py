@@ -1,4 +1,5 @@
 import pytest
+from tokenizers.processors import TemplateProcessing
 from transformers import GenerationConfig, LlamaConfig
 
 from coupled.engine.chat import Chat
@@ -24,6 +25,20 @@ def test_there_is_one_start_token_with_a_template_or_without():
     assert rendered(None) == rendered(TEMPLATE, chat=False) == "<s>Why? Because"
     with pytest.raises(UserError, match="no chat template"):
         rendered(None, chat=True)
+
+
+def test_a_plain_prompt_is_not_closed_by_a_tokenizer_that_was_saved_for_training():
+    tokenizer = byte_tokenizer(template=None)
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+        single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)]
+    )
+    [(tokens, _)] = chat_of(tokenizer).encode([("q", PROMPT, 1)])
+    assert tokenizer.decode(tokens) == "<s>Why? Because"
+
+
+def test_a_broken_template_is_named():
+    with pytest.raises(UserError, match="chat template of m fails"):
+        rendered("{% for m in messages %}")
 
 
 def test_the_date_is_fixed_and_arguments_reach_the_template():
