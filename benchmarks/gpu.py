@@ -2,7 +2,8 @@
 
 python -m benchmarks.gpu [--shape 1b|8b]
 
-It needs only torch, transformers and triton, and downloads nothing. It exits 1 if a check fails.
+It needs only torch, transformers and triton, and downloads nothing. It exits 1 if the tokens differ,
+a kernel falls back, or a step takes more than one host sync. The target for speed is 3 times `generate`.
 """
 
 import argparse
@@ -68,7 +69,8 @@ def same_text(shape: str, device: str) -> float:
     return float(np.mean([made[key] == tokens for key, tokens in expected.items()]))
 
 
-def timings(shape: str, device: str, questions: int, new: int) -> list[list[str]]:
+def timings(shape: str, device: str, questions: int, new: int) -> tuple[list[list[str]], float]:
+    """The table's rows, and the host syncs in a step."""
     trial = Trial(shape, device, torch.bfloat16, questions, new)
     theirs = {}
     for batch in (questions * SEEDS // parts for parts in (4, 2, 1)):
@@ -80,15 +82,21 @@ def timings(shape: str, device: str, questions: int, new: int) -> list[list[str]
     ours = seconds(lambda: trial.run(runner, sampler), 2)
     rows = [[f"`generate`, batch {size}, over ours", f"{time / ours:.2f}"] for size, time in theirs.items()]
     rows.append(["Our samples a second", f"{questions * SEEDS / ours:.1f}"])
-    if device == "cuda":
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            torch.cuda.set_sync_debug_mode("warn")
-            trial.run(runner, sampler)
-            torch.cuda.set_sync_debug_mode("default")
-        syncs = sum("synchroniz" in str(warning.message) for warning in caught)
-        rows.append([f"Host syncs, for {new} tokens a row", str(syncs)])
-    return rows
+    if device != "cuda":
+        return rows, 0
+    syncs = syncs_per_step(trial, runner, sampler)
+    return [*rows, ["Host syncs in a step", f"{syncs:.2f}"]], syncs
+
+
+def syncs_per_step(trial: Trial, runner: Runner, sampler: Sampler) -> float:
+    steps = []
+    counting = trial.model.register_forward_pre_hook(lambda *_: steps.append(None))
+    torch.cuda.set_sync_debug_mode("warn")
+    with counting, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        trial.run(runner, sampler)
+    torch.cuda.set_sync_debug_mode("default")
+    return sum("synchronizing" in str(warning.message) for warning in caught) / len(steps)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -102,13 +110,13 @@ def main(argv: list[str] | None = None) -> int:
         parser.error("torch sees no GPU. To try the script itself: --device cpu --shape tiny")
     with collect_notes() as fallbacks:
         same = same_text(args.shape, args.device)
-        rows = timings(args.shape, args.device, args.questions, args.tokens)
+        rows, syncs = timings(args.shape, args.device, args.questions, args.tokens)
     place = torch.cuda.get_device_name() if args.device == "cuda" else "a CPU"
     print(f"Llama of the {args.shape} shape on {place}\n")
     print_table(["", "Result"], [["Same text as the plain path, in float32", f"{same:.1%}"], *rows])
     for text in fallbacks:
         print(text)
-    return int(same < 0.99 or bool(fallbacks))
+    return int(same < 0.99 or syncs > 1 or bool(fallbacks))
 
 
 if __name__ == "__main__":

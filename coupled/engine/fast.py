@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from coupled.engine.attention import Decode, Pass, Pool, upload
 from coupled.engine.hardware import free_bytes
@@ -15,6 +16,8 @@ from coupled.engine.slots import Chunk
 from coupled.engine.work import Finished, Limits, Passage, Span, Work
 from coupled.sampling.sampler import Picked, Sampler
 
+# Not cuDNN, which builds a plan for each new shape: hardly two prefills have the same one.
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _NOTHING = Picked(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
 
 
@@ -57,11 +60,13 @@ class FastRunner:
         step = Pass(batch, pool)
         keep = step.keep if len(step.keep) else np.zeros(1, np.int64)  # not every layer takes no rows
         tokens, positions = upload(np.stack([step.tokens, step.positions]).astype(np.int64), self._device)
-        output = self.model(
-            input_ids=tokens[None],
-            position_ids=positions[None],
-            use_cache=False,
-            logits_to_keep=upload(keep, self._device) if batch.chunks else 0,
-            coupled_pass=step,
-        )
+
+        def trim(_: torch.nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor | None:
+            """As `logits_to_keep`, whose index would lie on the first GPU and these states on the last."""
+            return inputs[0][:, upload(keep, inputs[0].device)] if batch.chunks else None
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(trim), sdpa_kernel(_BACKENDS):
+            output = self.model(
+                input_ids=tokens[None], position_ids=positions[None], use_cache=False, coupled_pass=step
+            )
         return output.logits[0, : len(step.keep)]
