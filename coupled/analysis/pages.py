@@ -29,5 +29,10 @@ def write(sections: list["Section"], notes: list[str], path: str, title: str, so
     from coupled.report.sections import overview
     from coupled.results.wording import listing
 
-    write_page([*overview.notes(notes), *sections], path, title, listing(Path(name).name for name in sources))
+    write_page(
+        [*overview.notes(notes, sources), *sections],
+        path,
+        title,
+        listing(Path(name).name for name in sources),
+    )
     print_text(f"Wrote {path}.")
