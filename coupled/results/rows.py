@@ -54,7 +54,8 @@ def normalize(frame: pd.DataFrame) -> pd.DataFrame:
     if missing := [name for name in REQUIRED if name not in frame]:
         found = ", ".join(map(str, frame.columns[:20]))
         raise UserError(
-            f"The results lack the column {missing[0]!r}. They need {REQUIRED}, and have: {found}."
+            f"The results lack the column {missing[0]!r}. They need one row per sample, with the columns "
+            f"{', '.join(REQUIRED)}, and have: {found}."
         )
     rows = frame.reset_index(drop=True)
     for name in rows.columns:

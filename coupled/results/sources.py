@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError, note
@@ -104,6 +105,7 @@ def _read_folder(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, lis
 def _merge(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Stack several sources. A sample that two of them hold, as a folder and its export do, counts once."""
     rows = stack(frames)
+    _note_unseeded_overlap(rows, np.repeat(np.arange(len(frames)), [len(frame) for frame in frames]))
     if "seed" in rows:
         same = [*SETTING, "model", "seed", "question_id", "score", *(["run"] if "run" in rows else [])]
         repeated = pd.Series(row_keys(rows, same)).duplicated() & rows["seed"].notna()
@@ -117,6 +119,17 @@ def _merge(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
                 f"The sources used different graders on {dataset}. Grade them alike with `analyze.py grade`."
             )
     return normalize(rows)
+
+
+def _note_unseeded_overlap(rows: pd.DataFrame, source: np.ndarray) -> None:
+    """Two benchmarks that both number their questions from 1 look just like two runs of one."""
+    unseeded = rows["seed"].isna().to_numpy() if "seed" in rows else np.ones(len(rows), bool)
+    keys = row_keys(rows, [*SETTING, "model", "question_id"])[unseeded]
+    if (pd.Series(source[unseeded]).groupby(keys).nunique() > 1).any():
+        note(
+            "Several sources have rows with no seed for the same model and question_id, and these count as "
+            "repeated samples of one question. If they are not, give each table a column `dataset`."
+        )
 
 
 def _path(name: str) -> Path:

@@ -1,23 +1,44 @@
 """A results table from a file: one of `export`, one made by hand, or one in the paper's layout."""
 
 import json
+import math
+import re
 import unicodedata
 from pathlib import Path
 
 import pandas as pd
 
 from coupled.errors import UserError, note
+from coupled.files.cells import readings
 from coupled.files.tables import find_column, read_table
 from coupled.results import paper
-from coupled.results.rows import LABELS, NUMBERS, REQUIRED, TEXT, in_order_met, normalize, spread, to_labels
+from coupled.results.rows import (
+    CROSS,
+    LABELS,
+    NUMBERS,
+    REQUIRED,
+    SETTING,
+    TEXT,
+    in_order_met,
+    normalize,
+    row_keys,
+    spread,
+    to_labels,
+)
+from coupled.results.wording import listing
 
 _MODES = ("coupled", "independent", "greedy", "exact")
 _NAMES = ("model", "base", "question_id", "dataset", "mode", "format", "sampling", "subject", "group")
 _JUDGED = ("judge", "verdict_against.", "reason_against.")
+_NO_NAME = re.compile(r"[-–—/]*|\(.*\)|\[.*\]|units?:?|n/a|name|text|str|string")
+_UNIT = re.compile(r"\(.*\)|\[.*\]|(in )?(%|percent|points|pts)|fraction|float|bool|0 ?(-|–|/|\.\.|to) ?10*")
 
 
 def read_table_file(path: Path, text: bool) -> pd.DataFrame:
     frame = read_table(path, expect=(*REQUIRED, "seed", "noise"))
+    if _starts_with_units(frame):
+        note(f"{path}: the row under the header was taken as units and left out. No number was converted.")
+        frame = frame.iloc[1:].reset_index(drop=True)
     if frame.empty:
         raise UserError(f"{path} has no rows of results.")
     if paper.is_paper_table(frame):
@@ -26,12 +47,37 @@ def read_table_file(path: Path, text: bool) -> pd.DataFrame:
     frame = frame.rename(columns={column: name for name, column in found.items() if column is not None})
     if not text:
         frame = frame.drop(columns=[name for name in frame if name in TEXT or name.startswith(_JUDGED[2])])
+    elif "response" in frame and all(
+        _is_blank(frame[n]) for n in ("finish_reason", "response") if n in frame
+    ):
+        frame = frame.drop(columns="response")  # `export` writes the column also where the source has none
     try:
         rows = normalize(pd.DataFrame({name: _typed(name, column) for name, column in frame.items()}))
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     _check_spelling(rows, path)
+    _check_repeats(rows, path)
     return rows if "run" in rows else in_order_met(rows)
+
+
+def _starts_with_units(frame: pd.DataFrame) -> bool:
+    """Whether the first row holds no score, and either names nothing or has a unit in the score's place."""
+    if paper.is_paper_table(frame):
+        key = find_column(frame, "noise")
+        scores: list[str | None] = [name for name in frame if name != key]
+    else:
+        key, scores = find_column(frame, "model"), [find_column(frame, "score")]
+    if frame.empty or key is None or None in scores:
+        return False
+    name, *cells = frame[[key, *scores]].head(1).astype("str").fillna("").iloc[0].str.strip().str.casefold()
+    if any(math.isfinite(value) for cell in cells for value in readings(cell).values()):
+        return False
+    recurs = frame[key].astype("str").duplicated(keep=False).iloc[0]
+    return not recurs and bool(_NO_NAME.fullmatch(name) or any(map(_UNIT.fullmatch, cells)))
+
+
+def _is_blank(column: pd.Series) -> bool:
+    return bool((column.isna() | (column == "")).all())
 
 
 def _typed(name: str, column: pd.Series) -> pd.Series:
@@ -80,3 +126,32 @@ def _check_spelling(rows: pd.DataFrame, path: Path) -> None:
         if folded.has_duplicates:
             first, second = labels[folded == folded[folded.duplicated()][0]][:2]
             note(f"{path}: {first!r} and {second!r} in the column {name} are spelt alike, but count as two.")
+
+
+def _check_repeats(rows: pd.DataFrame, path: Path) -> None:
+    """With no seed, rows of one model and question are averaged, which is wrong if they are no repeats."""
+    rows = rows[rows["seed"].isna()] if "seed" in rows else rows
+    question = pd.Series(row_keys(rows, [*SETTING, "model", "question_id"]), index=rows.index)
+    if question.is_unique:
+        return
+
+    def varies(column: pd.Series) -> pd.Series:
+        return column.groupby(question).transform("nunique") > 1
+
+    if (mixed := varies(rows["subject"].where(rows["subject"] != ""))).any():
+        raise UserError(
+            f"{path}: the question_id {rows['question_id'][mixed].iloc[0]} stands under several subjects. "
+            "Give each question of a dataset an id of its own, as by putting its subject in front."
+        )
+    known = (*LABELS, *NUMBERS, *TEXT)
+    own = [name for name in rows if name not in known and not name.startswith(("extra.", *CROSS, *_JUDGED))]
+    labels = rows[own].astype("str")
+    # A column with a new value in most rows is a measurement, such as a time, and no setting.
+    if apart := [
+        name for name in own if labels[name].nunique() <= len(rows) / 2 and varies(labels[name]).any()
+    ]:
+        note(
+            f"{path}: rows of one model and question count as repeated samples, though they differ in "
+            f"{listing(apart)}. To keep them apart, name such a column `dataset`, `format` or `sampling`; "
+            "to pair the repeats, name it `seed`."
+        )

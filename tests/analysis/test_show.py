@@ -72,6 +72,8 @@ def test_options_and_exact_probabilities_are_shown(show):
 def test_a_table_needs_responses(tmp_path, show):
     (tmp_path / "bare.csv").write_text("model,question_id,score\na,1,1\n")
     assert "no responses" in show(tmp_path / "bare.csv", status=2)
+    assert cli.run(["export", str(tmp_path / "bare.csv"), "--to", str(tmp_path / "exported.csv")]) == 0
+    assert "no responses" in show(tmp_path / "exported.csv", status=2)
     (tmp_path / "own.csv").write_text("model,question_id,score,response\na,1,1,first\na,1,,second\n")
     assert "seed 1\na\n" in show(tmp_path / "own.csv")
 

@@ -77,6 +77,16 @@ def test_a_table_without_seeds_joins_a_study(study, tmp_path):
     assert len(rows) == 242 and rows["seed"].isna().sum() == 2
 
 
+def test_two_tables_with_the_same_ids_and_no_seeds_are_pointed_out(tmp_path):
+    for name, model in [("gsm8k", "a"), ("mmlu", "a"), ("rival", "b")]:
+        (tmp_path / f"{name}.csv").write_text(f"model,question_id,score\n{model},1,1\n{model},1,0\n")
+    with collect_notes() as notes:
+        coupled.load([tmp_path / "gsm8k.csv", tmp_path / "rival.csv"])
+        assert not notes
+        coupled.load([tmp_path / "gsm8k.csv", tmp_path / "mmlu.csv"])
+    assert "count as repeated samples" in notes[0]
+
+
 def test_what_is_no_source_is_named(tmp_path):
     write_study(tmp_path / "inner", questions=1)
     for source, message in [
