@@ -84,18 +84,19 @@ def _row(record: dict[str, Any], task: str, metrics: list[str]) -> dict[str, Any
     # The hash keeps two different versions of a dataset from pairing by row number.
     content = str(record.get("doc_hash") or digest(record["doc"]))[:8]
     response, answer = _first_text(record["resps"]), _first_text(record["filtered_resps"])
-    generated = isinstance(record["filtered_resps"][0], str)  # else a log-likelihood for each option
+    extracted = isinstance(record["filtered_resps"][0], str)  # else programs, or log-likelihoods
+    generated = extracted or isinstance(record["resps"][0][0], str)
     doc = record["doc"]
     return {
         "question_id": f"{task}/{record['doc_id']}/{content}",
         "format": "default" if record.get("filter", "none") == "none" else record["filter"],
         "score": record.get(metrics[0]),
         **{f"extra.{name}": record.get(name) for name in metrics[1:]},
-        "answer": answer if generated and answer != "[invalid]" else None,
-        "unparsed": float(answer == "[invalid]") if generated else None,
+        "answer": answer if extracted and answer != "[invalid]" else None,
+        "unparsed": float(answer == "[invalid]") if extracted else None,
         "question": str(next((doc[k] for k in ("question", "prompt", "query", "problem") if k in doc), "")),
         "target": str(record.get("target", "")),
-        "response": response if generated else "",
+        "response": response if generated else None,
     }
 
 

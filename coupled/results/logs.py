@@ -25,18 +25,32 @@ def find_logs(path: Path) -> list[Path]:
 
 def read_logs(paths: Sequence[Path], text: bool) -> pd.DataFrame:
     rows = pd.concat([_read_log(path, text) for path in paths], ignore_index=True)
-    return rows.drop_duplicates([*_SERIES, "run", "question_id", "seed"], keep="last")
+    return _name_variants(rows.drop_duplicates([*_SERIES, "run", "question_id", "seed"], keep="last"))
+
+
+def _name_variants(rows: pd.DataFrame) -> pd.DataFrame:
+    """Both tools call a model and its quantized copy the same. Only a digest of the arguments differs."""
+    varied = rows.groupby([*_SERIES, "subject"])["loaded_as"].transform("nunique") > 1
+    varied = varied.groupby([rows["dataset"], rows["model"]]).transform("any")
+    first_run = rows.groupby(["dataset", "model", "loaded_as"])["run"].transform("min")
+    names = rows["model"].mask(varied, rows["model"] + "@" + first_run)
+    if varied.any():
+        note(
+            "Logs of one model with different model arguments count as different models, each named after "
+            f"its run: {listing(names[varied].unique())}."
+        )
+    return rows.assign(model=names).drop(columns="loaded_as")
 
 
 def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     """Make seeds of a model's epochs and repeated logs, provided that those were run alike."""
     rows = rows.sort_values([*_SERIES, "run", "seed", "question_id"], ignore_index=True)
     for (dataset, _, model), own in rows.groupby(_SERIES):
-        if (own.groupby("subject")[["loaded_as", "setup"]].nunique() > 1).any(axis=None):
+        if (own.groupby("subject")["setup"].nunique() > 1).any():
             raise UserError(
-                f"The logs of {model} on {dataset} were made with different model arguments, prompts or "
-                f"generation settings, which must not be mixed. Give only one kind, or choose with --where "
-                f"run=...; its runs are: {listing(own['run'].unique())}."
+                f"The logs of {model} on {dataset} were made with different prompts or generation settings, "
+                "which must not be mixed. Give only one kind, or choose with --where run=...; "
+                f"its runs are: {listing(own['run'].unique())}."
             )
     for (dataset, _, _), setups in rows.groupby(["dataset", "format", "subject"])["setup"]:
         if setups.nunique() > 1:
@@ -44,7 +58,7 @@ def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     rows["seed"] = rows.groupby([*_SERIES, "question_id"]).cumcount()
     for name in {"question", "target"} & set(rows.columns):
         rows[name] = to_labels(rows[name])
-    return normalize(rows.drop(columns=["loaded_as", "setup"]))
+    return normalize(rows.drop(columns="setup"))
 
 
 def _read_log(path: Path, text: bool) -> pd.DataFrame:

@@ -97,10 +97,34 @@ def test_repeated_logs_become_seeds_unless_the_model_was_loaded_differently(tmp_
     assert coupled.load(tmp_path)[["seed", "score"]].to_numpy().tolist() == [[0, 1], [1, 0]]
     assert coupled.load(tmp_path, {"seed": 1})["score"].tolist() == [0]
     write_lm_eval(tmp_path, {"none": [0]}, second=2, arguments="load_in_4bit=True,token=hf_secret")
-    with pytest.raises(UserError, match="must not be mixed.*00-00-02.5") as error:
+    with collect_notes() as notes:
+        rows = coupled.load(tmp_path, text=True)
+    names = [f"maker/model@2025-01-01T00-00-0{second}.5" for second in (0, 0, 2)]
+    assert rows["model"].tolist() == names and names[2] in notes[-1]
+    assert "hf_secret" not in rows.to_csv() + str(notes)
+    assert len(coupled.load(tmp_path, {"model": names[2]})) == 1
+
+
+def test_one_model_under_two_prompts_is_refused_until_a_run_is_chosen(tmp_path):
+    for shots in (0, 5):
+        write_lm_eval(tmp_path, {"none": [1]}, second=shots, configs={"sums": {"num_fewshot": shots}})
+    with pytest.raises(UserError, match="must not be mixed.*00-00-05.5"):
         coupled.load(tmp_path)
-    rows = coupled.load(tmp_path, {"run": "2025-01-01T00-00-02.5"}, text=True)
-    assert len(rows) == 1 and "hf_secret" not in rows.to_csv() + str(error.value)
+    assert len(coupled.load(tmp_path, {"run": "2025-01-01T00-00-05.5"})) == 1
+
+
+def test_programs_are_responses_and_log_likelihoods_are_not(tmp_path):
+    kinds = {
+        "code": ([["return 1"]], [["def f(): return 1"]]),
+        "quiz": ([[["-1", "True"]]], [["-1", "True"]]),
+    }
+    for task, (raw, filtered) in kinds.items():
+        record = {"doc_id": 0, "doc": {}, "resps": raw, "filtered_resps": filtered, "acc": 1}
+        (tmp_path / f"samples_{task}_2025-01-01T00-00-00.jsonl").write_text(json.dumps(record))
+    rows = coupled.load(tmp_path, text=True)
+    assert (
+        rows["response"].fillna("absent").tolist() == ["return 1", "absent"] and rows["answer"].isna().all()
+    )
 
 
 def test_models_that_were_prompted_differently_are_pointed_out(tmp_path):
