@@ -32,14 +32,16 @@ def mirror(
     """Send each whole run that is new or has changed, and one failed run for each failed job.
 
     With no options, those of the last call count, and a study that was never mirrored is left alone.
+    So a call that is disabled is remembered too, or a later `grade` would send what it held back.
     Gives the lines to show to the user, and never raises.
     """
     try:
-        options = options or last_options(store.folder)
-        if (
-            options is None
-            or (os.environ.get("WANDB_MODE") if options.mode == "auto" else options.mode) == "disabled"
-        ):
+        asked, last = options, last_options(store.folder)
+        if (options := asked or last) is None:
+            return ""
+        if (os.environ.get("WANDB_MODE") if options.mode == "auto" else options.mode) == "disabled":
+            if asked and last:
+                remember_options(store.folder, replace(last, mode="disabled"))
             return ""
         options = replace(options, group=options.group or store.folder.resolve().name)
         remember_options(store.folder, options)

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -193,7 +193,8 @@ def _report_place(sources: Sequence[str]) -> tuple[Path, WandbOptions]:
                 "online", str(address["project"]), address["entity"], address["group"]
             )
         if ((home := Path(source).expanduser()) / MARKER).exists():
-            return home, last_options(home) or WandbOptions(group=home.resolve().name)
+            options = last_options(home) or WandbOptions(group=home.resolve().name)
+            return home, replace(options, mode="auto") if options.mode == "disabled" else options
     raise UserError("--wandb logs to the group of a study or of a wandb:// source, and no source is either.")
 
 

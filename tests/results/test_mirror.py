@@ -15,7 +15,7 @@ import coupled
 from coupled.errors import UserError
 from coupled.graders.records import Grade
 from coupled.results.mirror import WandbOptions, mirror
-from coupled.results.publish import log_report
+from coupled.results.publish import log_report, remember_options
 from coupled.results.schema import Run
 from tests.fixtures.studies import GRADER, make_questions, make_sample, write_study
 from tests.fixtures.wandb_server import API_KEY
@@ -111,6 +111,12 @@ def test_it_stays_away_when_disabled_or_never_asked(store, wandb_server, monkeyp
     monkeypatch.setenv("WANDB_MODE", "disabled")
     assert mirror(store, WandbOptions()) == ""
     assert not wandb_server.calls and not (store.folder / "wandb").exists()
+
+
+def test_what_a_disabled_sweep_held_back_is_not_sent_by_a_later_command(store, wandb_server):
+    remember_options(store.folder, WandbOptions(group="earlier"))
+    assert mirror(store, WandbOptions("disabled")) == mirror(store) == ""
+    assert not wandb_server.calls and not offline_runs(store)
 
 
 def test_it_never_raises(store, wandb_server):
