@@ -1,6 +1,7 @@
 """analyze.py report: a short summary here, and the whole story as one HTML file."""
 
 import argparse
+import os
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,17 +49,20 @@ def run(args: argparse.Namespace) -> int:
     check_level(args.level)
     path = _page_path(args)
     notes: list[str] = []
+    summed_up: set[str] = set()
     try:
         with collect_notes() as notes:
             rows = battles.read_battle_files(args)
             rows = options.load_rows(args, text=True) if rows is None else rows
             report = assemble(rows, Request(args.baseline, args.level, args.cluster), args.verdict)
+        summed_up = {text for view in report.views for text in view.main.paired["warning"].dropna()}
     finally:
         for text in notes:  # the page shows them, and so does the terminal
-            note(text)
+            if text not in summed_up:
+                note(text)
     _print_summary(report)
 
-    sections = report.sections(notes)
+    sections = report.sections(notes, args.sources)
     write_page(sections, path, *_titles(args))
     folder = path.with_name(f"{path.stem}-files")
     saved = save_figures(sections, folder, set(args.figures)) + save_tables(
@@ -87,7 +91,9 @@ def _titles(args: argparse.Namespace) -> tuple[str, str]:
     from coupled.report.units import listed
 
     names = [name if "://" in name else Path(name).expanduser().resolve().name for name in args.sources]
-    choices = [f"--where {key}={value}" for key, value in args.where]
+    choices = [
+        f"--where {key}={Path(text).name if os.path.isabs(text) else text}" for key, text in args.where
+    ]
     choices += [f"--{name} {getattr(args, name)}" for name in ("baseline", "verdict") if getattr(args, name)]
     choices += ["--cluster"] * args.cluster
     return (
@@ -102,6 +108,8 @@ def _print_summary(report: "Report") -> None:
     for view in report.views:
         tables.print_block(view.title)
         tables.print_scores(view.main.ranks.head(MOST_MODELS), view.request.level)
+        if (rest := len(view.main.ranks) - MOST_MODELS) > 0:
+            print_text(f"... and {rest:,} more in the report")
         print_text()
         _print_blocks(summary_of(view))
     for title, blocks in report.further_findings():

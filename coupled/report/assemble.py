@@ -47,11 +47,11 @@ class Report:
                 title = ": ".join(filter(None, [section.part, section.title]))
                 yield title, [Text(first.text, lead=not self.views), *cautions]
 
-    def sections(self, notes: Sequence[str] = ()) -> list[Section]:
+    def sections(self, notes: Sequence[str] = (), sources: Sequence[str] = ()) -> list[Section]:
         findings = [*((view.title, summary_of(view)) for view in self.views), *self.further_findings()]
         summary = [block for title, blocks in findings for block in [Heading(title), *blocks]]
         untold = [text for text in notes if text not in self.told]
-        return [Section("Summary", summary), *overview.notes(untold), *self.body, *self.method]
+        return [Section("Summary", summary), *overview.notes(untold, sources), *self.body, *self.method]
 
 
 def summary_of(view: View) -> list[Block]:

@@ -65,10 +65,6 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else _number(p, ".3f")
 
 
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
-
-
 def listed(names: Iterable[str], most: int = 4) -> str:
     shown: Sequence[str] = list(names)
     if len(shown) > most:

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from coupled.report.units import Units, counted, factor, listed, share, shares
+from coupled.report.units import Units, factor, listed, share, shares
 from coupled.report.views import Result, View
+from coupled.results.wording import counted
 
 SENTENCES = 8  # pairs that get one
 WORTHWHILE = 0.05  # a smaller saving is not called a help
@@ -173,12 +174,17 @@ def extent(view: View) -> str:
     """What the numbers rest on."""
     ranks, mode = view.main.ranks, view.main.mode
     seeds = sorted({round(each) for each in ranks["samples"] / ranks["questions"]})
-    repeats = counted(seeds[0], "sample") if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]} samples"
+    repeats = _between(seeds[0], seeds[-1], "sample")
     about = "" if (ranks["samples"] % ranks["questions"] == 0).all() else "about "
-    size = f"{counted(len(ranks), 'model')}, {counted(ranks['questions'].max(), 'question')}"
+    questions = _between(ranks["questions"].min(), ranks["questions"].max(), "question")
+    size = f"{counted(len(ranks), 'model')}, {questions}"
     if "clusters" in ranks:
         size += f" in {counted(ranks['clusters'].max(), 'cluster')}"
     return f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
+
+
+def _between(fewest: int, most: int, noun: str) -> str:
+    return (f"{fewest:,} to " if fewest < most else "") + counted(most, noun)
 
 
 def _fault_caution(ranks: pd.DataFrame) -> str:

@@ -73,6 +73,18 @@ def test_a_table_gives_a_report_in_the_working_folder_without_torch(table, tmp_p
     assert " matplotlib\n" in done.stderr and " torch\n" not in done.stderr
 
 
+@pytest.mark.parametrize("home", [False, True])
+def test_the_page_does_not_say_where_its_sources_lie(tmp_path, capsys, monkeypatch, home):
+    (folder := tmp_path / "private folder").mkdir()
+    (folder / "rows.csv").write_text("Results\nmodel,question_id,score\na,1,1\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    source = "~/private folder/rows.csv" if home else str(folder / "rows.csv")
+    assert run([source, "--where", "model=a,b", "--to", str(tmp_path / "out.html")]) == 0
+    page = (tmp_path / "out.html").read_text()
+    assert "<li>rows.csv: line 2 was taken" in page and "<li>rows.csv has no rows with model=b" in page
+    assert "private folder" not in page and "private folder" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -199,6 +199,15 @@ def test_truncation_that_could_explain_a_gap_is_in_the_summary_and_beside_the_sc
 def test_a_subject_that_goes_against_the_overall_result_is_named():
     rows = choice_rows({"a": 0, "b": 0}, questions=80, seeds=1)
     rows["score"] = ((rows["model"] == "a") == (rows["subject"] == "law")).astype(float)
-    words = words_of(report_of(rows))
+    words = words_of(sections := report_of(rows))
     assert "No difference between the 2 models is clear" in words
     assert "In law, a beats b by 100.0 points" in words and "In physics, b beats a" in words
+    (table,) = (block for block in blocks_of(sections, Table) if block.name == "subject-intervals")
+    first = table.frame.set_index(["Subject", "Model"]).loc["law", "a"]
+    assert first["Score"] == "100.0%" and first["95% interval"].startswith("9")
+
+
+def test_the_summary_owns_up_to_models_with_fewer_questions():
+    rows = choice_rows(questions=10, seeds=1)
+    rows = rows[(rows["model"] == "big") == rows["question_id"].isin(rows["question_id"].unique()[:3])]
+    assert "2 models, 3 to 7 questions" in words_of(report_of(rows)[:1])

@@ -1,6 +1,10 @@
 """The sections that frame the rest: what a reader must know, the settings not shown in full, the method."""
 
+import os
+import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -12,11 +16,22 @@ from coupled.report.views import Request, View
 NOTES = 6  # shown without a click
 
 
-def notes(texts: Sequence[str]) -> list[Section]:
+def notes(texts: Sequence[str], sources: Sequence[str] = ()) -> list[Section]:
+    """A page gets passed on, so its notes do not say where on this machine the `sources` lie."""
+    for folder in _folders(sources):
+        texts = [re.sub(rf"(?<![\w./]){re.escape(folder + os.sep)}", "", text) for text in texts]
     blocks: list[Block] = [Bullets(texts[:NOTES])]
     if rest := texts[NOTES:]:
         blocks.append(Table("notes", pd.DataFrame({"Note": rest}), f"{len(rest):,} more", folded=True))
     return [Section("Notes on the data", blocks)] if texts else []
+
+
+def _folders(sources: Sequence[str]) -> list[str]:
+    """Longest first. Relative ones stay, as "llama/" may also be the start of a model's name."""
+    paths = [Path(os.path.expanduser(name)) for name in sources if "://" not in name]
+    found = {form.parent for path in paths for form in (path.absolute(), path.resolve())}
+    found |= {Path(name).parent for name in sources if name.startswith("~")}
+    return sorted((str(folder) for folder in found if folder != folder.parent), key=len, reverse=True)
 
 
 def all_settings(views: Sequence[View], in_full: int) -> list[Section]:
@@ -27,7 +42,7 @@ def all_settings(views: Sequence[View], in_full: int) -> list[Section]:
     units = Units(all(view.units.percent for view in views), views[0].request.level)
     varied = [name for name in ("dataset", "format", "sampling", "mode") if ranks[name].nunique() > 1]
 
-    example = f"{varied[0]}={ranks[varied[0]].iloc[-1]}"
+    example = shlex.quote(f"{varied[0]}={ranks[varied[0]].iloc[-1]}")
 
     def table(name: str, caption: str, shown: pd.DataFrame, data: pd.DataFrame) -> Table:
         shown = data[varied].rename(columns=str.capitalize).join(shown)

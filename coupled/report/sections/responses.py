@@ -5,8 +5,8 @@ import pandas as pd
 
 from coupled.report import samples
 from coupled.report.blocks import Block, Entries, Section, Table, Text
-from coupled.report.units import counted
 from coupled.results.rows import SETTING
+from coupled.results.wording import counted
 
 LISTED = 2000  # responses
 

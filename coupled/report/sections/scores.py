@@ -35,13 +35,14 @@ def build(view: View) -> list[Section]:
 
 
 def board(ranks: pd.DataFrame, units: Units) -> pd.DataFrame:
-    """Rows of `rank`, for reading. A column that the source does not record is left out."""
+    """Rows of `rank` or `scores`, for reading. A column that the source does not record is left out."""
     rows = list(ranks.itertuples())
-    shown = {
-        "Model": ranks["model"].tolist(),
-        "Rank": [
+    shown = {"Model": ranks["model"].tolist()}
+    if "rank_low" in ranks:
+        shown["Rank"] = [
             f"{r.rank_low}" if r.rank_low == r.rank_high else f"{r.rank_low}–{r.rank_high}" for r in rows
-        ],
+        ]
+    shown |= {
         "Score": [units.score(r.score) for r in rows],
         units.interval: [units.scores(r.ci_low, r.ci_high) for r in rows],
         "Questions": ranks["questions"].tolist(),
@@ -60,6 +61,7 @@ def _about_faults(ranks: pd.DataFrame) -> str:
         "unparsed": "Unparsed: the grader found no answer.",
         "truncated": "Truncated: the reply hit the token limit.",
         "no_option": "On no option: the probability of a reply that is none of the labels.",
+        "timed_out": "Timed out: the program hit the time limit.",
         "tokens": "Tokens: the mean length of a reply.",
     }
     known = [meaning for name, meaning in meanings.items() if ranks[name].notna().any()]

@@ -9,9 +9,10 @@ from coupled.findings.scores import scores
 from coupled.report import wording
 from coupled.report.blocks import Block, Bullets, Section, Table, Text
 from coupled.report.sections import differences
-from coupled.report.units import counted
+from coupled.report.sections.scores import board
 from coupled.report.views import View
 from coupled.results.rows import TEXT
+from coupled.results.wording import counted
 
 COMPARISONS = 5000  # beyond this they would be slow to make, and too many to read
 
@@ -30,10 +31,15 @@ def _build(view: View) -> list[Section]:
     wide = table.pivot(index="subject", columns="model", values="score")[view.main.models].map(units.score)
     wide.insert(0, "Questions", table.groupby("subject")["questions"].max(), allow_duplicates=True)
     wide.insert(0, "Subject", [name or "(none)" for name in wide.index], allow_duplicates=True)
-    by_subject = Table("subjects", wide, "Scores by subject", data=table, folded=subjects > 15)
-    blocks: list[Block] = [by_subject]
+    long = board(table, units)
+    long.insert(0, "Subject", [name or "(none)" for name in table["subject"]])
+    by_subject: list[Block] = [
+        Table("subjects", wide, "Scores by subject", data=table, folded=subjects > 15),
+        Table("subject-intervals", long, "Each of these scores with its interval", data=table, folded=True),
+    ]
+    blocks = by_subject
     if subjects * len(view.main.paired) > COMPARISONS:
-        blocks.insert(0, Text("There are too many pairs to compare by subject here. Choose a --baseline."))
+        blocks = [Text("There are too many pairs to compare by subject here. Choose a --baseline."), *blocks]
     elif len(view.main.paired):
         pairs = compare(rows, request.baseline, "subject", request.level, request.cluster)
         blocks = _differences(view, pairs, by_subject)
@@ -47,7 +53,7 @@ def _rows(view: View) -> pd.DataFrame:
     return view.rows.loc[chosen, view.rows.columns.difference(TEXT)]
 
 
-def _differences(view: View, pairs: pd.DataFrame, by_subject: Table) -> list[Block]:
+def _differences(view: View, pairs: pd.DataFrame, by_subject: list[Block]) -> list[Block]:
     pairs = pairs.assign(clear=pairs["p_adjusted"] < 1 - view.units.level).sort_values("p", kind="stable")
     paired = pairs[pairs["estimator"] == "paired"]
     clear = paired[paired["clear"]]
@@ -70,4 +76,4 @@ def _differences(view: View, pairs: pd.DataFrame, by_subject: Table) -> list[Blo
     shown = differences.table(pairs, view.units)
     shown.insert(0, "Subject", [name or "(none)" for name in pairs["subject"]])
     caption = "Differences by subject, surest first"
-    return [*blocks, by_subject, Table("subject-differences", shown, caption, data=pairs, folded=True)]
+    return [*blocks, *by_subject, Table("subject-differences", shown, caption, data=pairs, folded=True)]
