@@ -2,12 +2,15 @@
 
 import re
 
-_NAMES = "think|thinking|thought|reasoning|seed:think"
+_NAMES = "think|thinking|thought|reasoning|scratchpad|seed:think"
 _TAG = re.compile(
-    rf"(?P<open><(?:{_NAMES})>|\[THINK\]|<\|begin_of_thought\|>|◁think▷)"
-    rf"|</(?:{_NAMES})>|\[/THINK\]|<\|end_of_thought\|>|◁/think▷",
+    rf"(?P<open><(?:{_NAMES})>|\[THINK\]|<\|begin_of_thought\|>|◁think▷|<\|START_THINKING\|>"
+    r"|<\|channel\|>analysis<\|message\|>)"
+    rf"|</(?:{_NAMES})>|\[/THINK\]|<\|end_of_thought\|>|◁/think▷|<\|END_THINKING\|>"
+    r"|<\|channel\|>final<\|message\|>",
     re.I,
 )
+_AROUND_REPLY = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
 
 
 def strip_thinking(text: str, thinking_open: bool = False) -> str | None:
@@ -31,6 +34,6 @@ def strip_thinking(text: str, thinking_open: bool = False) -> str | None:
         return None
     if start == 0:
         return text
-    rest = "".join([*kept, text[start:]])
+    rest = _AROUND_REPLY.sub("", "".join([*kept, text[start:]]))
     body = rest.lstrip()
     return rest[rest.rfind("\n", 0, len(rest) - len(body)) + 1 :]  # keeps the indent of the first line
