@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from string import ascii_uppercase
 
 from coupled.graders.mentions import STOPS, ends_list, mentions, opens_with_answer, read_one
@@ -19,26 +18,34 @@ from coupled.graders.statements import (
     corrects,
     is_alternative,
     is_meant,
+    last_stated,
     own_part,
     sentence_from,
     settle,
 )
 
-_BEST = r"(?:correct|right|best|final|closest|most (?:\w+ )?(?:likely|accurate|appropriate|suitable|\w+ble))"
-_PICK = r"(?:choose|pick|select|(?:go|going|stick) with|(?:go|opt|vote) for|say|settle on|answer|guess)"
+_MOST = r"most (?:\w+ )?(?:likely|accurate|appropriate|suitable|\w+ble)"
+_BEST = rf"(?:correct|right|best|better|final|closest|{_MOST})"
+_PICK = (
+    r"(?:choose|pick|select|(?:go|going|stick) with|(?:go|opt|vote) for|say|settle on|answer|guess"
+    r"|lean(?:ing)? towards?)"
+)
 _STATED = re.compile(
     rf"{ANSWER_CUE}|{BOX}"
-    rf"|\b(?:{_BEST}|my) (?:{NOUN}|one|response|statement|pick|selection|guess|match|solution)"
+    rf"|\b(?:{_BEST}|my|selected|chosen) "
+    rf"(?:{NOUN}|one|response|statement|pick|selection|guess|match|solution)"
     rf"(?: (?:here|(?:to|for|from|among|of|in|that) [^\n.:]{{1,80}}?))?(?:{IS} ?:?| ?:)"
     rf"|\b(?:i|we)(?:'d|'ll|'m| would| will| am| must| should)?(?: \w+ly| therefore| have to)? {_PICK}\b:?"
-    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?"
-    r"|^(?:choice|option|label|selection|solution|conclusion):(?=[^\n]{1,6}$)",
+    rf"|\bchang(?:e|ing) my answer to\b|\bfinal answer\b,?|故选"
+    r"|^(?:choice|option|label|selection|solution|conclusion|final|output|response|assistant):"
+    r"(?=[^\n]{1,6}$)",
     re.I | re.M,
 )
 _HINTED = re.compile(
     rf"(?P<strong>\b(?:it|that|this|which|{NOUN}){IS}"
     r"|\b(?:so|thus|hence|therefore|namely|i mean|i meant|make that|i think|i believe|but)\b,?"
     r"|\b(?:correspond(?:s|ing)? (?:to|with)|match(?:es|ing)|leaves(?: us with)?|points to|aligns with)\b"
+    r"|\bleft with\b|\bby (?:process of )?elimination,"
     r"|\b(?:go with|choose|pick|definitely|probably|clearly)\b|^(?:sure|okay|ok|yes)[!,.]"
     rf"|\b(?:actually|wait|no|sorry),|\b(?:correction|correct):|→|=>|\b(?:or|i\.e\.,?)(?= {NOUN}))|{IS}:?",
     re.I,
@@ -46,13 +53,15 @@ _HINTED = re.compile(
 _CALLED_RIGHT = re.compile(
     rf"[.,]?(?: \([^\n()]{{1,80}}\))?(?:(?:[.:,]| [-–—])? (?:this|that|which))?(?:{IS}| seems| looks) "
     rf"(?:(?P<answer>(?:the|my|our) (?:only )?(?:{_BEST} )?answer|the {_BEST} (?:{NOUN}|one|response))"
-    rf"|(?:the )?(?:only )?(?:correct|right|best|closest)(?! (?:that|in|about|only|if|when)\b))\b"
-    r"|(?:[.:]| [-–—])? \(?(?:correct(?=[.)!\n]|$)|[✓✔✅])| (?:fits|matches) best"
+    rf"|(?:the )?(?:only )?(?:correct|right|best|closest|{_MOST}(?=[.\n]|$))"
+    r"(?! (?:that|in|about|only|if|when)\b))\b| makes the most sense"
+    r"|(?:[.:]| [-–—])? \(?(?:correct(?=[.,)!\n]|$)|[✓✔✅])| (?:fits|matches) best"
     r"| best (?:describes|explains|fits|matches|answers|captures)"
     r"| the (?:correct|right|best) (?:answer|choice)|: yes\b",
     re.I,
 )
-_LEAD_IN = re.compile(r" ?(?:(?:so|thus|hence|therefore),? )?", re.I)
+_HOLDS = re.compile(r" (?:is true|satisfies|meets|fits|matches)\b")
+_LEAD_IN = re.compile(r" ?(?:(?:so|thus|hence|therefore|overall|in (?:conclusion|summary|short)),? )?", re.I)
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|cannot|wrong|incorrect|unlike|except|out|eliminat\w+|if)\b|n't|\?", re.I
 )
@@ -73,6 +82,9 @@ def read_choice(
 ) -> int | None:
     """The place, among the options as shown, of the one that the reply commits to."""
     options = Options(labels, texts)
+    name = re.match(r"\s*([A-Z]\. (?:[A-Z]\. (?=[A-Z][a-z])|[A-Za-z]{3,}))", text)
+    if name and (name[1].endswith(" ") or name[1] in question) and not _opens_with_option(text, options):
+        text = text.replace(". ", ".", 1)  # an initial, as in "C. S. Lewis" or the question's "E. coli"
     text, ran_on = own_part(text, question, lambda part: _read(part, options, False) is not None)
     unheaded = re.search(
         rf"(?m)^.*\?\s{{1,4}}\(?{re.escape(labels[0])}[.)] ", text
@@ -82,10 +94,15 @@ def read_choice(
     return _read(text, options, cut_off and not ran_on)
 
 
+def _opens_with_option(text: str, options: Options) -> bool:
+    first = options.read(options.clean(text[: 2 * REACH]), 0)
+    return bool(first and first.quoted)
+
+
 def _read(text: str, options: Options, cut_off: bool) -> int | None:
     text = options.clean(text)
     statements = [
-        *islice(_stated(text, options), 1),
+        *last_stated(text, _stated(text, options)),
         *_called_right(text, options),
         *_shown(text, options, cut_off),
     ]
@@ -129,8 +146,12 @@ def _stated(text: str, options: Options) -> Iterator[Statement[int]]:
 
 
 def _marked_in_sentence(text: str, start: int, options: Options) -> Mention | None:
-    """As in "The answer is the red planet (C)"."""
+    """As in "The answer is the red planet (C)" and "The answer is the planet Mars"."""
     sentence = sentence_from(text, start)
+    kind = re.match(r" ?the [a-z]+ (?=[A-Za-z])", sentence)
+    named = kind and options.read(text, start + kind.end())
+    if named and not named.labelled and STOPS.match(text, named.end):
+        return named
     found = [mention for _, mention in mentions(sentence, options) if mention.marked]
     if len({mention.place for mention in found}) != 1 or _DOUBT.search(sentence):
         return None
@@ -142,6 +163,9 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
     for start, mention in mentions(text, options):
         praise = _CALLED_RIGHT.match(text, mention.end)
         before = text[max(start - 30, 0) : start]
+        # With numerals, "only II is true" is about a statement in the question.
+        if not praise and options.lettered and re.search(r"(?i)(?<!not )\bonly $", before):
+            praise = _HOLDS.match(text, mention.end)
         if not praise or not is_meant(text, start, praise.end()) or re.search(r"\b(?:nor|neither) $", before):
             continue
         if not (mention.marked or mention.quoted) and re.search(
@@ -150,7 +174,7 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
             continue
         several = re.search(rf"(?<!\w){options.pattern}\)? (?:or|and) $", before)
         yield Statement(
-            start, Rank.STATED if praise["answer"] else Rank.HINTED, None if several else mention.place
+            start, Rank.STATED if praise.lastgroup else Rank.HINTED, None if several else mention.place
         )
     for praise in re.finditer(rf"(?i) is the (?:{_BEST} (?:{NOUN}|one)|answer)\b", text):
         ends = list(SENTENCE_END.finditer(text, max(praise.start() - REACH, 0), praise.start()))

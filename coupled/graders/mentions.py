@@ -4,11 +4,7 @@ import re
 from collections.abc import Iterator
 
 from coupled.graders.options import NOUN, Mention, Options
-from coupled.graders.statements import (
-    BOX,
-    END_BOX,
-    REACH,
-)
+from coupled.graders.statements import BOX, END_BOX, REACH
 
 _CALLED_WRONG = re.compile(
     r"(?:, (?:which|but (?:this|that|it)))? "
@@ -16,7 +12,9 @@ _CALLED_WRONG = re.compile(
     r"|(?:is not|isn't|can't be|cannot be) (?:correct|right|it|the (?:\w+ )?answer))\b"
 )
 _GAP = re.compile(
-    rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:(?:either|both|probably|clearly|maybe) )?{BOX}?", re.I
+    rf"[ :]{{0,3}}(?:\.\.\.|…|[-–—] )?[ \n]?(?:[✅✔✓👉➡→]\ufe0f? ?)?"
+    rf"(?:(?:either|both|probably|clearly|maybe) )?{BOX}?",
+    re.I,
 )
 _ALSO = re.compile(
     rf"{END_BOX}?(?:,? (?P<word>or|and|and/or|&)(?: maybe| possibly| perhaps)? | \(or |, ?| ?/ ?|-){BOX}?",
@@ -66,7 +64,9 @@ def opens_with_answer(text: str, first: Mention, options: Options) -> bool:
     echoes = text[0].isdigit() and any(words & set(re.findall(r"\w+", option)) for option in options.texts)
     if first.place == 0 and not (as_shown or first.quoted or echoes) and re.match(r"[.:]? \w", rest):
         return False
-    return not re.match(r"[^\n.]{0,80} (?:is|[-–—]) (?:wrong|incorrect)|[:?] no\b", rest)
+    return not re.match(
+        r"[^\n.]{0,80} (?:is|[-–—]) (?:wrong|incorrect)|[:?] no\b|[.:]? (?i:incorrect|wrong)\b", rest
+    )
 
 
 def _opens_list(text: str, first: Mention, options: Options) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
-from itertools import islice
 
 from coupled.graders.quantities import BOLD, Quantity, clean, find_quantities, format_number, parse_number
 from coupled.graders.records import Grade, Reply
@@ -20,6 +19,7 @@ from coupled.graders.statements import (
     corrects,
     is_alternative,
     is_meant,
+    last_stated,
     own_part,
     sentence_from,
     settle,
@@ -32,12 +32,13 @@ _STATED = re.compile(
     rf"|\b(?:final|correct) (?:result|value|number|total|amount|count)(?:{IS} ?:?| ?[:=])",
     re.I | re.M,
 )
+_HAS_RESULT = re.compile(r"(?:(?:=|\bis:?|####|[Aa]nswer\W{0,3}:) |boxed|\A\s*)\W{0,3}\d")
 _GAP = re.compile(r"[ :]{0,3}\n?(?:[-*•] )?")
 _DIRECT = re.compile(
     rf"[ (\[{{\"'{BOX}]*(?:(?:either|between|about|approximately|around|exactly|[a-z] ?=|=) ?)?", re.I
 )
 _REASON = re.compile(
-    r",? \b(?:because|since|(?<=, )as(?! well)|which(?=.* (?:than|as)\b)|not(?! only)"
+    r",? \b(?:because|since|(?<=, )(?:as(?! well)|when)|which(?=.* (?:than|as)\b)|not(?! only)"
     r"|rather than|instead of|given that|assuming)\b|;",
     re.I,
 )
@@ -57,13 +58,14 @@ _CONCLUDES = re.compile(
 )
 _ASIDE = re.compile(
     r"\W{0,4}(?:(?:let's |let me |to |we can |as a )?(?:double.)?(?:check|verif|confirm)|confidence|note\b"
-    r"|i(?: am|'m) \S+ (?:sure|confident)|let me know|i hope|hope |feel free)",
+    r"|i(?: am|'m) \S+ (?:sure|confident)|let me know|i hope|hope |feel free)"
+    r"|\((?=[^()]*[a-z]{3})[^()=]*\)\.?$",
     re.I,
 )
 _GIVES_UP = re.compile(
     r"\b(?:cannot|can't|can not|unable to|impossible to|not possible to) (?:be )?"
     r"(?:determin|tell|say|answer|solv|calculat|comput|know|work|help)"
-    r"|\b(?:not enough|insufficient) (?:information|data)|\b(?:don't|do not) know",
+    r"|\b(?:not enough|insufficient) (?:information|data)|\b(?:don't|do not) know|^it depends\b",
     re.I,
 )
 _NO_NUMBER = re.compile(r"(?:unknown|none|nan|undefined|n/a|inf(?:inity|inite)?|\\infty|∞|unclear)\W*$", re.I)
@@ -95,7 +97,7 @@ def parse_target(target: str) -> Fraction | None:
 
 def read_number(text: str, question: str = "", cut_off: bool = False) -> Fraction | None:
     given = _given(question)
-    text, ran_on = own_part(text, question, lambda part: bool(re.search(r"(?:=|\bis|####) \W{0,3}\d", part)))
+    text, ran_on = own_part(text, question, lambda part: bool(_HAS_RESULT.search(part)))
     marked = _without_numbering(clean(text))
     bold = [span.replace(BOLD, "") for span in re.findall(f"{BOLD}[^{BOLD}\n]{{1,80}}{BOLD}", marked)]
     text = marked.replace(BOLD, "")
@@ -104,8 +106,8 @@ def read_number(text: str, question: str = "", cut_off: bool = False) -> Fractio
         text = text.rstrip("0123456789,") if not text.endswith(".") else text
     unfinished = cut_off or bool(_DANGLES.search(text[-REACH:]))
     sentences = list(_sentences(text))
-    statements = [*islice(_stated(text, given, bold), 1), *_shown(text, sentences, given, bold, unfinished)]
-    held = settle(text, statements)
+    stated = last_stated(text, _stated(text, given, bold))
+    held = settle(text, [*stated, *_shown(text, sentences, given, bold, unfinished)])
     if held or unfinished:
         return held.value if held else None
     return _last_said(sentences, given, bold)
@@ -158,7 +160,7 @@ def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Frac
         if listed and ("\n" in gap[0] or cue[0] == "####"):  # the first step of a numbered list
             continue
         rest = clause[numbers[0].end :]
-        sum_first = re.match(r"[^=,\d]*\d[^=]*=", rest) or (
+        sum_first = re.match(r"[^=,\d]*\d[^=]*=|! =", rest) or (
             len(numbers) > 1 and _OPERATOR.fullmatch(clause, numbers[0].end, numbers[1].start)
         )
         if direct and not sum_first and not _is_working(rest, text[end : end + REACH], cue[0]):
@@ -223,7 +225,8 @@ def _last_said(sentences: list[tuple[int, str]], given: Given, bold: list[str]) 
         if not number or sentence.endswith("?") or (index and _ASIDE.match(sentence)):
             continue
         pronoun = number.value == 1 and len(sentence.split()) > 2  # "each one"
-        if number.in_words and (pronoun or (has_digits and not _CONCLUDES.match(sentence))):
+        closes = index == len(sentences) - 1 and number.value not in given and (number.value or 0) > 10
+        if number.in_words and (pronoun or (has_digits and not closes and not _CONCLUDES.match(sentence))):
             continue
         if _is_bold(sentence, number, bold) and (not worked or index == 0 and "=" not in sentence):
             return number.value
@@ -277,17 +280,31 @@ def _pick(clause: str, given: Given, bold: list[str]) -> Quantity | None:
     results = [place for place in places if numbers[place].start > clause.rfind("=") >= 0]
     if results or stressed:
         place = results[0] if results else stressed[-1]
+    elif _is_broken_down(clause, numbers):
+        place = 0
     else:
-        aside = [
-            _ADJUNCT.search(clause, max(n.start - 30, 0), n.start) or re.match(r"-[a-z]", clause[n.end :])
-            for n in numbers
-        ]
         new = [place for place in places if numbers[place].value not in given] if given else []
-        money = [clause[n.start] == "$" or clause.startswith(" dollars", n.end) for n in numbers]
-        main = [place for place in places if not aside[place] or money[place]]
+        main = [place for place in places if not _is_adjunct(clause, numbers[place])]
         place = ([place for place in new if place in main] or new or main or places)[-1]
     number = numbers[place]
     return Quantity(number.start, number.end, _sole_value(clause, numbers, place), number.in_words)
+
+
+def _is_adjunct(clause: str, number: Quantity) -> bool:
+    """As in "after 5 days", "a 300-page book" and "at $5 each", but not "for $45" or "for 8 miles in all"."""
+    before, after = clause[max(number.start - 30, 0) : number.start], clause[number.end :]
+    if clause[number.start] == "$" or after.startswith(" dollars"):
+        return before.endswith(" at ") and bool(re.match(r"(?: dollars)?(?: (?:each|per|an?)\b|/)", after))
+    if re.match(r"(?: [a-z]+)? (?:in total|in all|altogether)\b", after):
+        return False
+    return bool(_ADJUNCT.search(before) or re.match(r"-[a-z]", after))
+
+
+def _is_broken_down(clause: str, numbers: list[Quantity]) -> bool:
+    """As in "30 marbles: 10 red and 20 blue"."""
+    whole, *parts = numbers
+    listed = len(parts) > 1 and re.search(r"[:—]|\bincluding\b", clause[whole.end : parts[0].start])
+    return bool(listed) and whole.value == sum(part.value or 0 for part in parts)
 
 
 def _sole_value(clause: str, numbers: list[Quantity], place: int) -> Fraction | None:

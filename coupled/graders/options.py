@@ -26,8 +26,9 @@ _CLAUSE_END = re.compile(
 # A bare label is followed by one of these, if by a word at all: "A because", but not "A magnet".
 _AFTER_LABEL = re.compile(
     "is|because|since|as|and|or|which|but|for|with|given|due|based|not|seems|appears|here|in|rather|instead"
-    "|then|though|although|so|if|from|after|by|according|matches|fits|ist|est|es"
+    "|then|though|although|so|if|from|after|by|according|matches|fits|makes|satisfies|meets|ist|est|es"
 )
+_AFTER_A = ("The", "This", "It", "I", "Explanation", "Because", "would", "best")
 _AFTER_NON_WORD = re.compile(r"was|would|should|must|best|correct|i|the|\w+ly|[A-Z0-9].*")
 
 
@@ -170,7 +171,7 @@ def _stands_alone(label: str, text: str, end: int) -> bool:
     if not word or _AFTER_LABEL.fullmatch(word[1]):
         return True
     if label in ("a", "A", "i", "I") or label.isdigit():
-        return label == "A" and word[1] in ("The", "This", "It", "Explanation", "Because", "would", "best")
+        return label == "A" and word[1] in _AFTER_A
     return bool(_AFTER_NON_WORD.fullmatch(word[1]))
 
 

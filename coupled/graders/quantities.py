@@ -60,7 +60,7 @@ _NUMBER = re.compile(
 # What makes a number a mere piece: of a time, a range, a date, a power, a root or a formula.
 _PIECE_BEFORE = re.compile(
     r"(?:\d[:/^–-]|\\sqrt ?[{(]?|√ ?\(?|\bsqrt\(|\\frac\{|\}\{|π/|\\pi/|\^[({]?-)\Z"
-    r"|\\overline\{\Z"
+    r"|(?:\\overline\{|\b[nxyz] [-+] )\Z"
 )
 # Two units in a row, as in "2 hours 30 minutes".
 _LARGER_UNIT = re.compile(r"\d (?:hours?|feet|foot),? (?:and )?\Z")
@@ -68,6 +68,9 @@ _PIECE_AFTER = re.compile(
     r"[:/–-]\d|\^(?!\{?\\circ)| ?(?:\\pi|π|\\sqrt|√)|\}\{|\.?\\overline"
     r"| hours?,? (?:and )?\d+ min| f[eo]{2}t,? (?:and )?\d+ in"
 )
+# Only as the whole of what a sentence ends on: "$2 a dozen" and "half of them" are no such numbers.
+_IDIOMS = {"a dozen": "twelve", "half a dozen": "six", "half": "one half", "a half": "one half"}
+_IDIOM = re.compile(rf"(^|\b(?:answer is:?|answer:|has|have) )({'|'.join(_IDIOMS)})(?=\.?$)", re.I | re.M)
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
@@ -89,6 +92,8 @@ def clean(text: str) -> str:
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: "^" + power[0].translate(_SUPERSCRIPTS), text)
     text = re.sub(r"(?<=\d) dollars? and (\d\d?) cents?", lambda cents: f".{int(cents[1]):02} dollars", text)
     text = re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
+    text = re.sub(r"(?<=[a-z])(?:\.\.\.|…) ?(?=[-$\d])", " ", text)
+    text = _IDIOM.sub(lambda said: said[1] + _IDIOMS[said[2].lower()], text)
     text = re.sub(r"\\[dtc]?frac", r"\\frac", text)
     text = re.sub(
         r"\\frac ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]{1,99}) ?\}|(\d))", _slash, text

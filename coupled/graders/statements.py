@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import islice
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -30,13 +31,13 @@ ANSWER_CUE = (
     r"(?:\b(?:answers?|ans)\b(?: (?:choice|option|letter))?"
     r"(?: (?:here|now|overall|again)| (?:to|for|from|among|of|in|based on|that) [^\n.:=]{1,80}?"
     r"| \([^\n()]{1,30}\))?"
-    rf"(?:{IS} ?:?|\"? ?(?::|=|->|=>|→|⇒|[-–—](?= )|(?=\n)))"
+    rf"(?:{IS} ?:?|[\"']? ?(?::|=|->|=>|→|⇒|[-–—](?= )|(?=\n)))"
     r"|\b(?:antwort|réponse|respuesta|resposta|risposta|antwoord|ответ)"
     r"(?: (?:correcte|correcta|correta|final))?"
-    r"(?: (?:ist|lautet|est|es|é|è|is)\b ?:?| ?:)"
+    r"(?: (?:ist|lautet|est|es|é|è|is)(?: la)?\b ?:?| ?:)"
     r"|\bans\.|(?:答案|答え|정답)(?:是|为|は|은)? ?:?|<answer>|(?<!#)####(?!#))"
 )
-SENTENCE_END = re.compile(r"[.!?](?<!\b(?:Mr|Ms|Dr|vs)\.)(?<!\bMrs\.)[\"')]?(?=\s|$)|[\n。]")
+SENTENCE_END = re.compile(r"[.!?](?<!\b(?:Mr|Ms|Dr|vs)\.)(?<!\bMrs\.)[\"')]?(?=\s|$)(?! =)|[\n。]")
 
 _CORRECTION = re.compile(
     r"\b(?:actually,|wait\b|sorry\b|oops\b|correction\b|corrected\b|i meant?\b|no[,:] |scratch that|my bad"
@@ -57,7 +58,16 @@ _NOT_MEANT = re.compile(
 )
 _NEXT_QUESTION = re.compile(
     r"^[ #*]{0,8}(?:(?:next |new )?(?:question|problem|q|exercise)(?: ?#?\d{1,3})?|user|human)\*{0,2}:"
+    r"|^### Instruction:|\[Question\]|"
+    r"(?P<weak>(?<=[.!]) ?(?-i:Question|Human|User):|^Example(?: \d{1,3})?:(?= \w))"
     r"|^The following are multiple.choice|<\|(?:im_start|endoftext|start_header_id)\|>",
+    re.I | re.M,
+)
+# A cue, or a single line that opens with a label or a number.
+_ANSWERS = re.compile(rf"{ANSWER_CUE}|\\boxed|\A\W{{0,9}}[\w,]{{1,9}}(?:[.)*][^\n]*)?\Z", re.I)
+_OTHER_CASE = re.compile(
+    r"(?:^|[.!?] )\(?(?:(?:however|but|note(?: that)?)[,:]? )?(?:if|had|otherwise|without)\b"
+    r"(?:[^.!?\n]|\.\d)*\bwould\b[^.!?\n]*\Z",
     re.I | re.M,
 )
 _INTRODUCTION = re.compile(
@@ -70,7 +80,8 @@ _WRAPPER = re.compile(
 _BOX = re.compile(r"\\?\b(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,200}\}){0,400})\}")
 _OR_BOXES = re.compile(f"{BOX}([^{BOX}]*){END_BOX},? or {BOX}([^{BOX}]*){END_BOX}\\Z")
 _NOISE = re.compile(
-    r"\\[()\[\]]|\\(?:left|right|displaystyle|quad)\b|</?(?:b|i|u|em|strong|p|span)>|`|\r|\u200b"
+    r"\\[()\[\]]|\\(?:left|right|displaystyle|quad)\b|`|\r|\u200b"
+    r"|</?(?:b|i|u|em|strong|p|s|span|response|output|solution)>|<\|\w{1,30}\|>"
 )
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "’‘“”−\t\u00a0\u3000\u2028\ue000\ue001", "''\"\"-   \n  "
@@ -101,6 +112,19 @@ def settle(text: str, statements: Iterable[Statement[T]]) -> Statement[T] | None
     return held
 
 
+def last_stated(text: str, stated: Iterable[Statement[T]]) -> list[Statement[T]]:
+    """Of statements given last first, the last one that is not about another case.
+
+    "If he were older, the answer would be 9" counts only in a reply that states nothing else.
+    """
+    latest = []
+    for statement in islice(stated, 5):
+        if not _OTHER_CASE.search(text, max(statement.start - REACH, 0), statement.start):
+            return [statement]
+        latest.append(statement)
+    return latest[:1]
+
+
 def corrects(text: str, since: int, until: int) -> bool:
     """Whether the reply takes something back shortly before `until`."""
     return bool(_CORRECTION.search(text, max(since, until - REACH), until))
@@ -128,24 +152,32 @@ def own_part(text: str, question: str, states_answer: Callable[[str], bool]) -> 
 
     A heading such as "Question:" is no such place when it only restates the question that was asked.
     """
-    first = True
-    opening = question.strip()[:40]
-    for heading in _NEXT_QUESTION.finditer(text):
-        before = text[: heading.start()]
-        restates = first and (
-            not before.strip()
-            or bool(opening and opening in text[heading.end() : heading.end() + REACH])
-            or (len(before) < 2 * REACH and bool(_INTRODUCTION.search(before)) and not states_answer(before))
-        )
-        if not restates:
+    restated = False
+    for heading in islice(_NEXT_QUESTION.finditer(text), 4):
+        before, after = text[: heading.start()].rstrip(), text[heading.end() : heading.end() + REACH]
+        if _ANSWERS.search(before) and states_answer(before):
             return before, True
-        first = False
+        if heading["weak"]:  # ends only a reply that has answered
+            continue
+        introduced = len(before) < 2 * REACH and _INTRODUCTION.search(before) and not states_answer(before)
+        if restated or not (introduced or _echoes(after, question)):
+            return before, True
+        restated = True
     return text, False
+
+
+def _echoes(asked: str, question: str) -> bool:
+    """Whether the first line of `asked` is the question again, or its gist with no new number."""
+    words = re.findall(r"[^\W\d]{4,}|\d+", asked.lower().lstrip("*\n ").partition("\n")[0])
+    new = set(words) - set(re.findall(r"[^\W\d]{4,}|\d+", question.lower()))
+    opening = question.strip()[:40]
+    gist = len(words) > 2 and 4 * len(new) <= len(words) and not any(map(str.isdigit, new))
+    return gist or bool(opening and opening in asked)
 
 
 def unwrap(text: str) -> str:
     """The text without LaTeX and HTML wrappers, with single spaces, and with each box marked."""
-    text = text.translate(_PLAIN_FORMS)
+    text = text.translate(_PLAIN_FORMS).replace("</answer>", "\n")
     for _ in range(2):
         text = _WRAPPER.sub(r"\1", text)
     text = re.sub(r"\\boxed ([^\s{$]{1,40})", r"\\boxed{\1}", text)

@@ -27,7 +27,7 @@ def text_rule(ignore_case: bool) -> Callable[[Reply, str], Grade]:
 
     def grade(reply: Reply, text: str) -> Grade:
         target = reply.question.target and canonical(reply.question.target)
-        text, _ = own_part(text, reply.question.text, lambda part: False)
+        text, _ = own_part(text, reply.question.text, lambda part: bool(_stated(part)))
         answer = canonical(text)
         if answer != target and (stated := _stated(text)):
             answer = canonical(stated)
@@ -63,4 +63,4 @@ def _stated(text: str) -> str | None:
     cue = deque(_STATED.finditer(text), maxlen=1)
     if not cue:
         return None
-    return re.split(f"\n|{END_BOX}|</answer>", text[cue[0].end() :], maxsplit=1)[0]
+    return re.split(f"\n|{END_BOX}", text[cue[0].end() :], maxsplit=1)[0]

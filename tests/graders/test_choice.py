@@ -88,6 +88,20 @@ COMMITS = [
     "Some reasoning comes first.\n\n**{x}. {t}**",
     "{x}\n\nQuestion: Which is next?\nAnswer: {y}",
     "Question: Which is it?\nAnswer: {x}",
+    "The answer is {x}.Human: Which is next?\nAssistant: The answer is {y}.",
+    "{x}\n\n### Instruction:\nPick one.\n\n### Response:\nThe answer is {y}.",
+    "The answer is {x}. If it were heated, the answer would be {y}.",
+    "The answer is {x}. Otherwise the answer would be {y}.",
+    "If it is heated, the answer would be {x}.",
+    "The answer is {y}.\n\nActually, on reflection, {x} is the better choice.",
+    "The answer is the tree {t}",
+    "In conclusion, {t} is the best choice.",
+    "Option {x} is the most accurate.",
+    "Ruling out the rest, we are left with ({x}).",
+    "**Answer:** ✅ {x}",
+    "{{'answer': '{x}'}}",
+    "<response>{x}</response>",
+    "Output: {x}",
 ]
 COMMITS_TO_NONE = [
     "",
@@ -198,6 +212,12 @@ def test_every_phrasing_reads_the_same_under_every_label(enumerator):
         ("I would eliminate A and choose C.", "C"),
         ("Select option B.", "B"),
         ("It must be D.", "D"),
+        ("Only B is true", "B"),
+        ("Not only B is true", None),
+        ("The answer is the opposite of iron.", None),
+        ("C) Incorrect.\nA) Correct.", "A"),
+        ("C. S. Lewis wrote about this.", None),
+        ("B<|im_end|>", "B"),
         ("Let me solve it.\n\n**Question:** Which one rusts?\n\n**Answer:** B", "B"),
     ],
 )
@@ -229,6 +249,16 @@ def test_reply(text, expected):
 )
 def test_option_texts_that_look_like_labels(options, text, expected):
     assert read(text, options) == expected
+
+
+def test_an_initial_in_the_question_is_no_label():
+    assert read("A. Einstein never said this", question="What did A. Einstein call red?") is None
+    assert read("A. copper", question="Which is red? A. copper B. iron") == "A"
+
+
+def test_a_new_question_may_open_like_the_one_that_was_asked():
+    stem = "Which of the following statements is true of"
+    assert read(f"B\n\nQuestion: {stem} gases?\nAnswer: C", question=f"{stem} rust?") == "B"
 
 
 def test_a_number_is_a_label_before_it_is_an_option_s_text():

@@ -173,6 +173,25 @@ def test_each_spelling_is_read_whole_or_not_at_all(form):
         ("Each crate holds 12 jars. There are 7 crates. Multiplying", None),
         ("She taps 644 + 865 = 1509 times", "1509"),
         ("She has 24 left.\n\nQuestion: What is 2 + 2?\nAnswer: 4", "24"),
+        ("The answer is 42. Question: Tom has 5 pens and buys 2. How many? Answer: 7", "42"),
+        ("The answer is 42.\n\n[Question]\nTom has 5 pens.\n[Answer]\nThe answer is 5.", "42"),
+        ("The answer is 8.\n\nExample 2: Tom has 3 pens. The answer is 3.", "8"),
+        ("Problem: Tom's age is 5. Question: what is twice that?\n2 * 5 = 10", "10"),
+        ("The answer is 8. If there were 10 children, the answer would be 4.", "8"),
+        ("If each gets 2.5, the answer would be 4.", "4"),
+        ("They have 30 marbles: 10 red, 12 blue, and 8 green.", "30"),
+        ("He ran 5 miles, as well as walking, for 8 miles in total", "8"),
+        ("She saves $300 in 12 months at $25 per month.", "300"),
+        ("He was born 14 years ago, when she was 17.", "14"),
+        ("So 8 candies.\n\n(40 candies for 5 children)", "8"),
+        ("3 + 4 = 7. The answer is a dozen.", "12"),
+        ("3 + 4 = 7. The answer is half.", "0.5"),
+        ("They cost $2 a dozen.", "2"),
+        ("3 + 4 = 7\nThere are twenty-eight students.", "28"),
+        ("3 + 4 = 7. The answer is...42!", "42"),
+        ("The answer is 5! = 120.", "120"),
+        ("The answer is $x + 5$.", None),
+        ("It depends on how many of the 30 are absent.", None),
         ("Problem: She has 16 eggs and uses 7.\nSolution: 16 - 7 = 9", "9"),
     ],
 )
@@ -184,6 +203,13 @@ def test_the_question_s_own_numbers_are_passed_over():
     text = "So he finishes 3 jobs in 12 hours."
     assert read(text, question="How long do 3 jobs take at 4 hours each?") == "12"
     assert read(text, question="How many jobs of 4 hours fit in 12 hours?") == "3"
+
+
+def test_a_reply_may_restate_the_question_in_its_own_words():
+    question = "Tom is 5 and Ann is 3. What is the total of their ages?"
+    text = "Given:\n- Tom is 5\n- Ann is 3\n\n**Question:** What is their total age?\n\n5 + 3 = 8"
+    assert read(text, question=question) == "8"
+    assert read("Ann is 3.\n\nQuestion: What is their total in 9 years?\n26", question=question) == "3"
 
 
 def test_a_cut_off_reply_counts_only_what_it_has_stated_in_full():
