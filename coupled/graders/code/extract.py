@@ -16,6 +16,7 @@ _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef, *_IMPORTS)
 _DEMO = {
     "print",
     "input",
+    "open",
     "exit",
     "quit",
     "_exit",
@@ -81,10 +82,24 @@ def _written_out(text: str, prompt: str, entry_point: str) -> Nodes | None:
         if block.closed and has_header and not any(entry_point in _bound(node) for node in nodes):
             return None  # the final version does not parse, and a draft must not stand in for it
     for block in reversed(blocks[:-1][-5:] or blocks):
-        if re.search(r"\b(?:return|yield)\b", block.code) and not re.search(r"(?m)^def ", block.code):
-            for body in (textwrap.indent(textwrap.dedent(block.code), "    "), "    " + block.code.lstrip()):
-                if parse(f"{prompt}\n{body}") and (found := _continued(body, prompt, entry_point, True)):
-                    return found
+        if found := _as_body(block.code, prompt, entry_point):
+            return found
+    return None
+
+
+def _as_body(code: str, prompt: str, entry_point: str) -> Nodes | None:
+    """The function's body alone: flush left, with its first indent lost, or indented amid prose."""
+    if _header(entry_point).search(code) or not re.search(r"\b(?:return|yield)\b", code):
+        return None
+    if re.search(r"(?m)^def ", code) and not re.search(r"(?m)^return\b", code):  # under another name
+        return None
+    bodies = [textwrap.indent(textwrap.dedent(code), "    "), "    " + code.lstrip()]
+    led_in = re.search(r":\n((?:[ \t].*\n?|\n)+)", code)
+    if led_in and not parse(f"{code[: led_in.start()]}: pass"):  # the colon ends prose, not an `if`
+        bodies.append(led_in[1])
+    for body in bodies:
+        if parse(f"{prompt}\n{body}") and (found := _continued(body, prompt, entry_point, True)):
+            return found
     return None
 
 
@@ -111,7 +126,16 @@ def _offers(node: ast.stmt, entry_point: str) -> bool:
             for s in node.body
         )
         return node.name == entry_point and not all(empty)
-    return not isinstance(node, _IMPORTS) and not _is_main_guard(node) and entry_point in _bound(node)
+    ignored = isinstance(node, _IMPORTS) or _is_main_guard(node) or _overwrites(node, entry_point)
+    return not ignored and entry_point in _bound(node)
+
+
+def _overwrites(node: ast.stmt, entry_point: str) -> bool:
+    """A demo that keeps its result under the function's own name: `total = total([1, 2])`."""
+    call = node.value if isinstance(node, ast.Assign) else None
+    return (
+        isinstance(call, ast.Call) and ast.unparse(call.func) == entry_point and entry_point in _bound(node)
+    )
 
 
 def _with_helpers(parsed: list[Nodes], main: int, entry_point: str) -> Nodes:
@@ -139,7 +163,7 @@ def _without_demo(nodes: Nodes, entry_point: str) -> Nodes:
     """Leave out main guards, and statements that try the function out, print, read input or exit."""
     if all(isinstance(node, _DEFINITIONS) for node in nodes):
         return nodes
-    nodes = [node for node in nodes if not _is_main_guard(node)]
+    nodes = [node for node in nodes if not _is_main_guard(node) and not _overwrites(node, entry_point)]
     needed = _reached({entry_point}, nodes)
     demo, kept = _DEMO | {entry_point}, []
     for node in nodes:
