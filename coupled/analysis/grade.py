@@ -69,9 +69,7 @@ def _grade_file(path: Path, changes: dict[str, Any]) -> "pd.DataFrame":
     if not cases:
         raise UserError(f"{path} has no records to grade.")
     try:
-        grades = grade_cases(
-            [{key.strip().lower(): value for key, value in case.items()} for case in cases], changes
-        )
+        grades = grade_cases(cases, changes)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     return pd.DataFrame(

@@ -7,17 +7,20 @@ from string import ascii_uppercase
 from typing import Any
 
 from coupled.errors import UserError
+from coupled.files.grid import column_key
 from coupled.graders.judge.verdict import parse_verdict
 from coupled.graders.records import Grade, Reply
 from coupled.graders.registry import SETTINGS, Spec, check_questions, make_grader
 from coupled.tasks.question import Question
 
 Case = Mapping[str, Any]
+_FIELDS = {column_key(name): name for name in ("finish_reason", "entry_point", "instruction_id_list")}
 
 
 def grade_cases(cases: Sequence[Case], changes: Spec) -> list[Grade]:
     """A grade for each case, in order. Only `changes`, which the user gives, can set a grader's settings."""
     changes = dict(changes)
+    cases = [{_field(key): value for key, value in case.items()} for case in cases]
     forced = changes.pop("name", "custom" if "_target_" in changes else None)
     names: list[Any] = [forced or case.get("grader") for case in cases]
     replies = [
@@ -39,6 +42,10 @@ def grade_cases(cases: Sequence[Case], changes: Spec) -> list[Grade]:
             with closing(make_grader(specs[name])) as grader:
                 grades[name] = iter(grader.grade(own))
     return [next(grades[name]) for name in names]
+
+
+def _field(key: str) -> str:
+    return _FIELDS.get(column_key(key), key.strip().lower())
 
 
 def _spec(name: str, changes: Spec) -> Spec:

@@ -34,6 +34,11 @@ def test_every_case_gets_its_answer_and_score(grade):
     assert graded == [(case["expected"], case["correct"]) for case in cases]
 
 
+def test_a_field_is_found_however_it_is_spelt(grade, tmp_path):
+    record = {"Grader": "number", "Response": "The answer is 12", "Target": 12, "Finish Reason": "length"}
+    assert grade(written(tmp_path / "cut.jsonl", record))[0]["answer"] is None
+
+
 def test_graders_may_alternate_within_a_file(grade, tmp_path):
     code = {
         "grader": "code",
