@@ -68,6 +68,11 @@ def to_questions(rows: list[Row], grader: str, target_format: str) -> list[Quest
         answers = targets.choice_targets(rows, target_format)
     elif grader == "number":
         answers = targets.number_targets(rows)
+    elif grader == "text" and all(_hides_options(row) for row in rows):
+        note(
+            f"{rows[0].where} and on: the options seem to be inside the questions, so a reply is right only "
+            "if it gives the bare letter. Put them in columns of their own to have any phrasing read."
+        )
     questions, copies, subjects = [], Counter[str](), dict[str, str]()
     for row, answer in zip(rows, answers, strict=True):
         passage, text, *options = (normalize("NFC", part) for part in (row.passage, row.text, *row.options))
@@ -88,6 +93,10 @@ def to_questions(rows: list[Row], grader: str, target_format: str) -> list[Quest
             )
         )
     return questions
+
+
+def _hides_options(row: Row) -> bool:
+    return bool(re.fullmatch("[A-Z]", row.target) and re.search(rf"[\s(]{row.target}[.):] ", row.text))
 
 
 def _check_columns(source: Source, mapping: Mapping, grader: str) -> None:
@@ -162,8 +171,6 @@ def _working(solution: str) -> str:
 def _code(prompt: str, test: str, entry_point: str) -> dict[str, Any]:
     if not entry_point.isidentifier():
         raise ValueError(f"the entry point {entry_point!r} is not the name of a function")
-    if not re.search(r"^def check\(", test, re.MULTILINE):
-        raise ValueError("the test must define check(candidate), which asserts on the function")
     is_stub = re.search(rf"^(async )?def {entry_point}\(", prompt, re.MULTILINE)
     stub = prompt if prompt.endswith("\n") else f"{prompt}\n"
     return {"prompt": stub if is_stub else "", "test": test, "entry_point": entry_point}

@@ -78,6 +78,8 @@ def _local(name: str, splits: list[str], expect: Collection[str], key: str) -> l
         raise UserError(
             f"There is no file or folder {name}. For a dataset on the hub, use dataset.hub={name}."
         )
+    if any("[" in split for split in splits):
+        note(f"A slice in {key} is only for the hub, so {name} is read whole. Use dataset.limit.")
     if not path.is_dir():
         return [_file(path, expect, path.name.partition(".")[0] if len(splits) > 1 else "")]
     sources = []

@@ -13,6 +13,8 @@ from coupled.errors import UserError
 from coupled.files.text import parse_json
 
 _MAX_LITERAL = 1_000_000  # characters handed to Python's parser
+_STRUCTURE = re.compile(r"""\s*(?:[\[{]|\(['"])""")
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
 
 
 def is_missing(cell: Any) -> bool:
@@ -32,7 +34,7 @@ def text(cell: Any) -> str:
 
 def structure(cell: Any) -> Any:
     """A list or mapping that a text cell spells in JSON or Python. Any other cell is left as it is."""
-    if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
+    if not isinstance(cell, str) or not _STRUCTURE.match(cell):
         return cell
     try:
         (value,) = parse_json(cell, "")
@@ -42,8 +44,10 @@ def structure(cell: Any) -> Any:
     try:
         if len(cell) > _MAX_LITERAL:
             raise ValueError
+        # NumPy, and so pandas' to_csv, writes ['a' 'b'], which Python would join into one text.
+        literal = _STRING.sub(lambda found: found[1] + (", " if found[2] else ""), cell.strip())
         with warnings.catch_warnings(action="ignore"):  # about backslashes
-            value = ast.literal_eval(cell.strip())
+            value = ast.literal_eval(literal)
         return json.loads(json.dumps(value))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError(f'{cell[:60]!r} is not a whole list. Write it as ["first", "second"]') from None

@@ -218,7 +218,7 @@ CHOICE = {"question": "Q", "choices": ["x", "y", "z"], "answer": "A"}
         ([CHOICE | {"choices": ["x", "", "z"]}], {}, "option 2 is empty"),
         ([CHOICE | {"choices": "['x', 'y'"}], {}, "not a whole list"),
         ([CHOICE | {"choices": "[" * 5000}], {}, "not a whole list"),
-        ([CHOICE | {"choices": "['x' 'y']"}], {}, "1 option"),
+        ([CHOICE | {"choices": "x"}], {}, "1 option"),
         ([CHOICE | {"question": " "}], {}, "the question is empty"),
         ([CHOICE | {"question": ["a", "b"]}], {}, "several turns"),
         ([CHOICE | {"prompt": "P"}], {}, "could be in 'question' or in 'prompt'"),
@@ -229,7 +229,7 @@ CHOICE = {"question": "Q", "choices": ["x", "y", "z"], "answer": "A"}
         ([CHOICE], {"limit": 0}, "dataset.limit is 0"),
         ([{"frage": "Q"}], {}, "dataset.columns.question"),
         ([{"question": "Q"}], {"grader": "text"}, "needs the target"),
-        ([{"question": "Q", "test": "assert f()", "entry_point": "f"}], {}, r"define check\("),
+        ([{"question": "Q", "test": "assert f()", "entry_point": "f()"}], {}, "not the name of a function"),
         ([{"prompt": "Q", "instruction_id_list": ["a"], "kwargs": []}], {}, "lists of one length"),
         ([*SUMS, {"question": "Q", "answer": "n/a"}], {}, "row 41: the target 'n/a' is not a number"),
         ([*SUMS, {"question": "Q"}], {}, "row 41: the target is empty"),
@@ -267,3 +267,31 @@ def test_any_rows_give_sound_questions_or_a_message(load, tmp_path_factory, rows
         return
     assert len(set(task.all_ids)) == len(rows)
     assert all(q.text and (not q.options or q.target in "ABC"[: len(q.options)]) for q in task.questions)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["""['a; b' "it's"\n 'c']""", """('a; b', "it's", 'c')""", """['a; b' "it's", 'c']"""],
+    ids=["numpy", "tuple", "lost comma"],
+)
+def test_options_are_read_as_pandas_saves_them(load, write, cell):
+    path = write([{"question": "Q", "choices": cell, "answer": "B"}])
+    assert load("file", path).questions[0].options == ("a; b", "it's", "c")
+
+
+def test_a_code_test_may_be_plain_asserts(load, write):
+    task = load("file", write([{"question": "Write f.", "test": "assert f() == 1", "entry_point": "f"}]))
+    assert task.questions[0].meta == {"prompt": "", "test": "assert f() == 1", "entry_point": "f"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "overrides", "said"),
+    [
+        ([{"question": "Which?\nA. x\nB. y", "answer": "B"}], {}, "options seem to be inside"),
+        (SUMS, {"split": "test[:2]"}, "is read whole"),
+    ],
+)
+def test_what_would_mislead_is_noted(load, write, rows, overrides, said):
+    with collect_notes() as notes:
+        load("file", write(rows), **overrides)
+    assert any(said in str(text) for text in notes)
