@@ -7,10 +7,7 @@ from coupled.analysis.terminal import print_json, print_table, print_text
 
 OUTCOMES = {  # the first verdict here that any row has decides
     "worse": (1, "Failed: a variant is worse than {baseline} by more than {margin:g}."),
-    "inconclusive": (
-        3,
-        "Inconclusive against {baseline}. Raise dataset.limit by the questions needed, and look again.",
-    ),
+    "inconclusive": (3, "Inconclusive against {baseline}."),
     "within": (0, "Passed: no variant is worse than {baseline} by more than {margin:g}."),
 }
 
@@ -33,8 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from coupled.analysis.finished import check_finished
     from coupled.findings.gate import gate
 
+    check_finished(args.sources, options.filters(args))  # first, as a sweep may be adding samples
     table = gate(options.load_rows(args), args.baseline, args.margin, args.estimator, args.level)
     status, summary = next(OUTCOMES[verdict] for verdict in OUTCOMES if verdict in set(table["verdict"]))
     if args.json:
@@ -45,5 +44,7 @@ def run(args: argparse.Namespace) -> int:
     shown["verdict"] = table["verdict"]
     shown["questions_needed"] = table["questions_needed"].where(table["verdict"] == "inconclusive")
     print_table(shown.dropna(axis="columns", how="all"))
+    if status == 3 and shown["questions_needed"].notna().any():
+        summary += " Raise dataset.limit by the questions needed, and look again."
     print_text("\n" + summary.format(baseline=args.baseline, margin=args.margin))
     return status

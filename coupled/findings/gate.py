@@ -40,15 +40,17 @@ def gate(
         raise UserError(f"The results hold only the baseline {baseline}. Run a variant to compare with it.")
 
     found: dict[tuple[str, str], list[_Series]] = defaultdict(list)
+    compared = False
     for grid in grids(rows):
         check_scale(grid)
         values = {pair.a: _values(grid, pair, estimator, margin) for pair in pairs(grid, baseline)}
+        compared |= bool(values)
         for variant in variants:
             if variant not in grid.models:
                 note(f"On {grid}, {variant} has no samples, so it cannot pass there.")
             series = _Series(grid.setting, values.get(variant, np.empty(0)), grid.dataset_size())
             found[grid.setting["mode"], variant].append(series)
-    if not any(len(series.values) for parts in found.values() for series in parts):
+    if not compared:
         raise UserError(f"No variant shares a scored sample with {baseline}. Run them in one sweep.")
     if len({mode for mode, _ in found}) > 1:
         note("Every mode gets its own verdict, and all count. To gate on one, add --where mode=coupled.")
@@ -82,6 +84,18 @@ def check_scale(grid: Grid) -> None:
 
 
 def _values(grid: Grid, pair: Pair, estimator: str, margin: float) -> np.ndarray:
+    if not grid.ordered:
+        note(
+            "With no column `place`, the questions are shuffled, and only a single look is guaranteed. "
+            "To look again as a table grows, number its questions in `place` in the order that you add them."
+        )
+    elif grid.has_gaps(pair.a, pair.b):
+        note(
+            f"On {grid}, the samples that {pair.a} shares with {pair.b} have gaps in the subset order, so "
+            "they may be no fair sample and get no verdict. Run the same sweep again, or choose the seeds "
+            "or subjects that both have with --where."
+        )
+        return np.empty(0)
     means = per_question(pair.difference, pair.starts).mean
     diff = float(np.nanmean(means))
     if abs(diff) > margin and (warning := Losses(grid).warning(pair, diff, significant=True)):
@@ -106,9 +120,11 @@ def _pooled(parts: list[_Series]) -> list[_Series]:
     if len(datasets) < len(parts):
         note(f"No verdict is pooled in {mode} mode, as a dataset has several formats or sampling settings.")
         return []
+    setting = {"dataset": POOLED, "mode": mode, "format": None, "sampling": None}
+    if not all(len(part.values) for part in parts):  # the rest cannot speak for all
+        return [_Series(setting, np.empty(0), np.nan)]
     position = np.concatenate([(np.arange(len(part.values)) + 0.5) / len(part.values) for part in parts])
     values = np.concatenate([part.values for part in parts])[np.argsort(position, kind="stable")]
-    setting = {"dataset": POOLED, "mode": mode, "format": None, "sampling": None}
     return [_Series(setting, values, sum(part.available for part in parts))]
 
 

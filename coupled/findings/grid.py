@@ -118,6 +118,18 @@ class Grid:
         shuffled = pd.util.hash_array(np.asarray(self.question_ids.astype(str), dtype=object))
         return np.lexsort((shuffled, self._take("place", self._first_row)))
 
+    @property
+    def ordered(self) -> bool:
+        """Whether every question has a place in the subset order."""
+        return not np.isnan(self._take("place", self._first_row)).any()
+
+    def has_gaps(self, a: str, b: str) -> bool:
+        """Whether two models share fewer samples of some question than of a later one in the subset order."""
+        has_a, has_b = self._row[a] >= 0, self._row[b] >= 0
+        shared = np.add.reduceat(has_a & has_b, self.starts, dtype=np.int64)[self.order]
+        asked = np.logical_or.reduceat(has_a | has_b, self.starts)[self.order]
+        return bool(np.any(np.diff(shared[asked]) > 0))
+
     def pair(self, a: str, b: str) -> Pair:
         """Pair two models seed by seed, or by their per-question means if either has no seeds."""
         seeded = self._unseeded.isdisjoint((a, b))
@@ -141,16 +153,7 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
     """Split normalized `rows` by setting, and by the columns `by`. Settings with no score are left out."""
     keys = [*SETTING, *by_columns(rows, by)]
     score = rows["score"].to_numpy(dtype=float, na_value=np.nan)
-    graded = ~np.isnan(score)
-    if not graded.any():
-        raise UserError(
-            "No sample has a score. Grade them with `analyze.py grade`, or have open-ended responses "
-            "compared with `analyze.py judge`."
-        )
-    if not graded.all():
-        counts = rows["dataset"][~graded].value_counts()
-        listed = ", ".join(f"{count:,} of {name}" for name, count in counts.items() if count)
-        note(f"Samples with no score are left out: {listed}.")
+    graded = with_scores(rows)
 
     group, count = np.zeros(len(rows), dtype=np.int64), 1
     for key in keys:
@@ -163,7 +166,25 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
     settings = rows[keys].iloc[[part[0] for part in parts]]
     bounds = _bounds(rows["dataset"], score)
     for index, setting, name in zip(parts, settings.to_dict("records"), _names(settings), strict=True):
-        yield Grid(rows, index, setting, bounds.get(setting["dataset"], (0.0, 1.0)), name)
+        grid = Grid(rows, index, setting, bounds.get(setting["dataset"], (0.0, 1.0)), name)
+        if unscored := [model for model in grid.models if not grid.summaries[model].count.any()]:
+            note(f"On {grid}, no sample of {', '.join(unscored)} has a score.")
+        yield grid
+
+
+def with_scores(rows: pd.DataFrame) -> np.ndarray:
+    """Which rows have a score. The others are counted in a note."""
+    graded = rows["score"].notna().to_numpy()
+    if not graded.any():
+        raise UserError(
+            "No sample has a score. Grade them with `analyze.py grade`, or have open-ended responses "
+            "compared with `analyze.py judge`."
+        )
+    if not graded.all():
+        counts = rows["dataset"][~graded].value_counts()
+        listed = ", ".join(f"{count:,} of {name}" for name, count in counts.items() if count)
+        note(f"Samples with no score are left out: {listed}.")
+    return graded
 
 
 def by_columns(rows: pd.DataFrame, by: By) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from benchmarks.simulated.sequences import make_world
 from coupled.analysis import cli
 from coupled.analysis.compare import print_comparison
 from coupled.errors import collect_notes
-from tests.fixtures.studies import write_study
+from coupled.results.schema import Run
+from coupled.results.store import Store
+from tests.fixtures.studies import make_questions, make_sample, write_study
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +102,32 @@ def test_the_exit_status_of_gate(analyze, study, models, margin, status, said):
     where = ["--where", "mode=coupled", "--where", f"model={models}"]
     found, out, err = analyze("gate", study, "--baseline", "big", "--margin", margin, *where)
     assert found == status and said in out + err
+
+
+@pytest.mark.parametrize("lack", ["later questions", "a whole variant", "new weights", "grades"])
+def test_gate_gives_no_verdict_on_an_unfinished_study(analyze, tmp_path, lack):
+    store = write_study(tmp_path, {"big": 0.8, "copy": 0.8}, questions=30, seeds=1, modes=["coupled"])
+    words = ["gate", tmp_path, "--baseline", "big", "--margin", 0.2]
+    big, copy = store.runs().values()
+    runs = {
+        "later questions": [replace(big, questions=60), replace(copy, questions=60)],
+        "a whole variant": [replace(copy, model="other")],
+        "new weights": [replace(copy, weights="new")],
+        "grades": [replace(copy, model="other")],
+    }[lack]
+    store.add_runs(runs)
+    if lack == "grades":
+        store.add_samples([make_sample(runs[0], question, "7") for question in make_questions(30)])
+    status, out, err = analyze(*words)
+    assert (status, out) == (2, "") and "still to come" in err
+    if runs[0].model == "other":
+        assert analyze(*words, "--where", "model=big,copy")[0] == 0
+
+
+def test_a_run_that_a_later_version_replaced_does_not_hold_up_gate(analyze, tmp_path):
+    Store(tmp_path).add_runs([Run("copy", "sums", dtype="float16", questions=30)])
+    write_study(tmp_path, {"big": 0.8, "copy": 0.8}, questions=30, seeds=1, modes=["coupled"])
+    assert analyze("gate", tmp_path, "--baseline", "big", "--margin", 0.2)[0] == 0
 
 
 def test_a_crash_is_not_mistaken_for_a_verdict(analyze, study, monkeypatch):

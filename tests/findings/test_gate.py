@@ -54,6 +54,28 @@ def test_questions_are_taken_in_the_subset_order():
     assert not verdicts(rows.assign(place=-rows["place"]))[0].equals(verdicts(rows)[0])
 
 
+def test_a_table_with_no_subset_order_is_told_what_that_costs():
+    assert "only a single look" in verdicts(study(400))[1]
+    assert not verdicts(study(400, place=lambda rows: rows["question_id"]))[1]
+
+
+@pytest.mark.parametrize(
+    ("kept", "verdict"),
+    [
+        ("model == 'b' or question_id % 2 == 0", "inconclusive"),
+        ("seed == 0 or question_id % 2 == 0", "inconclusive"),
+        ("model == 'b' or question_id < 500", "within"),  # a smaller limit
+        ("seed == 0 or question_id < 500", "within"),  # the pilot had more seeds
+        ("model == 'b' or seed == 0", "within"),
+    ],
+)
+def test_samples_scattered_over_the_subset_order_get_no_verdict(kept, verdict):
+    rows = as_rows(np.ones((1000, 2, 2))).assign(place=lambda rows: rows["question_id"])
+    rows.loc[7, "score"] = np.nan  # a sample that cannot be scored is no gap
+    table, notes = verdicts(rows.query(kept))
+    assert table["verdict"].tolist() == [verdict] and ("have gaps" in notes) == (verdict == "inconclusive")
+
+
 def test_datasets_too_small_alone_can_pass_pooled():
     table, _ = verdicts(pd.concat([study(250, dataset=name, sampling=name) for name in "xy"]))
     assert table[["dataset", "questions", "verdict"]].to_numpy().tolist() == [
@@ -82,6 +104,7 @@ def test_a_dataset_that_one_side_never_ran_cannot_pass(ran):
         pd.concat([study(1000, dataset="x"), study(1000, dataset="y").query("model == @ran")])
     )
     assert table.iloc[1][["dataset", "questions", "verdict"]].tolist() == ["y", 0, "inconclusive"]
+    assert table.iloc[2][["dataset", "verdict"]].tolist() == ["pooled", "inconclusive"]
     assert f"only {ran} has scores" in notes
 
 
