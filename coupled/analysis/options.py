@@ -72,7 +72,7 @@ def scored_rows(args: argparse.Namespace, rows: "pd.DataFrame") -> "pd.DataFrame
     """The rows as they are, or as `--pass-at` scores them."""
     from coupled.findings.pass_at_k import pass_at_rows
 
-    return rows if args.pass_at is None else pass_at_rows(rows, args.pass_at)
+    return rows if args.pass_at is None else pass_at_rows(rows, args.pass_at, args.by)
 
 
 def _condition(text: str) -> tuple[str, str]:

@@ -4,22 +4,24 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError
+from coupled.findings.grid import By, by_columns, with_scores
 from coupled.results.rows import SETTING, normalize
 from coupled.stats.pass_at_k import pass_at_k
 
-_OF_THE_QUESTION = ("subject", "group", "place", "dtype")
+_KEPT = ("subject", "group", "place", "dtype")
 
 
-def pass_at_rows(rows: pd.DataFrame, k: int) -> pd.DataFrame:
-    """One row per setting, model and question, with no seed."""
+def pass_at_rows(rows: pd.DataFrame, k: int, by: By = None) -> pd.DataFrame:
+    """One row per setting, model, question and value of the columns `by`, with no seed."""
     if k < 1:
         raise UserError(f"pass@k needs a k of 1 or more, not {k}.")
     rows = normalize(rows)
-    rows = rows[rows["score"].notna()]
+    keys = list(dict.fromkeys([*SETTING, "model", "question_id", *by_columns(rows, by)]))
+    rows = rows[with_scores(rows)]
     if not rows["score"].isin([0, 1]).all():
         raise UserError("pass@k needs scores of 0 or 1. Keep the rows that have them, with --where.")
-    questions = rows.groupby([*SETTING, "model", "question_id"], observed=True, dropna=False)
-    kept = {name: (name, "first") for name in _OF_THE_QUESTION if name in rows}
+    questions = rows.groupby(keys, observed=True, dropna=False)
+    kept = {name: (name, "first") for name in _KEPT if name in rows and name not in keys}
     table = questions.agg(samples=("score", "size"), right=("score", "sum"), **kept).reset_index()
     samples, right = table.pop("samples").to_numpy(), table.pop("right").to_numpy(dtype=float)
     if np.any(samples < k):

@@ -15,7 +15,7 @@ from coupled.findings.gate import LIMITS, check_margin, check_scale
 from coupled.findings.grid import Grid, Pair, grids
 from coupled.findings.pairs import check_baseline, pairs
 from coupled.results.rows import normalize
-from coupled.stats.intervals import DIFFERENCE, ENOUGH, check_level, mean_interval
+from coupled.stats.intervals import DIFFERENCE, ENOUGH, SCORE, check_level, mean_interval
 from coupled.stats.power import Components, components, questions_to_certify, questions_to_detect
 from coupled.stats.seeds import per_question
 
@@ -67,7 +67,7 @@ def plan(
     check_level(level)
     if not 0.5 <= power <= 0.99:
         raise UserError(f"The power must lie between 0.5 and 0.99, as in 0.8, not {power}.")
-    if diff is None and margin is None:
+    if unasked := diff is None and margin is None:
         diff = margin = 0.01
     if margin is not None:
         check_margin(margin)
@@ -76,10 +76,11 @@ def plan(
 
     records = []
     for grid in grids(rows):
-        aims = _aims(grid, diff, margin, level, power)
+        to_certify = None if unasked and grid.bounds != SCORE else margin
+        aims = _aims(grid, diff, to_certify, level, power)
         for pair in pairs(grid, baseline):
-            if margin is not None:
-                _note_if_beyond(grid, pair, margin, level)
+            if to_certify is not None:
+                _note_if_beyond(grid, pair, to_certify, level)
             for pilot in _pilots(grid, pair):
                 for (aim, size), questions in aims.items():
                     common = {**grid.setting, "a": pair.a, "b": pair.b, "estimator": pilot.estimator}

@@ -71,7 +71,7 @@ def questions_to_certify(
         total += drawn @ gains
         squares += drawn @ gains**2
         count += step
-        before, reached = reached, np.quantile(wealth, 1 - power)
+        before, reached = reached, float(np.quantile(wealth, 1 - power))
         if (over := reached + np.log(1 - level)) >= 0:
             return int(np.ceil(count - step * over / (reached - before)))
 

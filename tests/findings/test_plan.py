@@ -72,3 +72,10 @@ def test_an_impossible_aim_is_refused(options):
 def test_one_model_is_no_pilot():
     with pytest.raises(UserError, match="two models"):
         plans(pilot([0.5, 0.5]).query("model == 'a'"))
+
+
+def test_scores_on_another_scale_are_refused_only_if_a_margin_was_asked_for():
+    rows = pilot([0.5, 0.5]).assign(score=lambda rows: 10 * rows["score"])
+    assert set(plans(rows)[0]["aim"]) == {"detect"}
+    with pytest.raises(UserError, match="from 0 to 1"):
+        plans(rows, margin=0.01)

@@ -72,3 +72,16 @@ def test_pass_at_k_scores_each_question():
         pass_at_rows(rows, 5)
     with pytest.raises(UserError, match="scores of 0 or 1"):
         pass_at_rows(rows.assign(score=0.5), 1)
+
+
+def test_pass_at_k_keeps_the_columns_to_split_by_and_says_what_it_left_out():
+    rows = as_rows(np.array([[[1], [0], [np.nan]], [[0], [0], [0]]])).eval("level = question_id")
+    with collect_notes() as notes:
+        table = scores(pass_at_rows(rows, 2, ["level", "subject"]), "level")
+    assert table["score"].tolist() == [1, 0] and "no score are left out: 1 of" in " ".join(notes)
+
+
+def test_a_model_with_no_score_is_named_as_it_drops_out():
+    with collect_notes() as notes:
+        assert scores(as_rows(np.full((3, 1, 2), [1, np.nan])))["model"].tolist() == ["a"]
+    assert "no sample of b has a score" in " ".join(notes)
