@@ -2,7 +2,7 @@
 
     python -m benchmarks.coverage [--studies 4000]
 
-Exits 1 if a figure misses its target by more than twice its own simulation error.
+Every figure outside its target is marked. Exits 1 if one is outside by over twice its simulation error.
 """
 
 import argparse
@@ -23,7 +23,13 @@ class Line(NamedTuple):
     studies: int
     target: tuple[float, float] | None
 
-    def misses(self) -> bool:
+    def verdict(self) -> str:
+        low, high = self.target or (0, 1)
+        if low <= self.found <= high:
+            return ""
+        return ": MISSED" if self.misses_clearly() else ": MISSED, within simulation error"
+
+    def misses_clearly(self) -> bool:
         low, high = self.target or (0, 1)
         nearest = min(max(self.found, low), high)
         return abs(self.found - nearest) > 2 * (nearest * (1 - nearest) / self.studies) ** 0.5
@@ -69,6 +75,7 @@ def cross(studies: int) -> Iterator[Line]:
             case = f"cross, {name} models, top-p {top_p:g}, 100 questions x {seeds}"
             yield Line(f"{case}: interval", found["se"], studies, BETWEEN)
             yield Line(f"{case}: 1.96 se_sampling", found["se_sampling"], studies, BETWEEN)
+            yield Line(f"{case}: Student's t x se_sampling", found["student"], studies, BETWEEN)
             yield Line(f"{case}: withheld", found["withheld"], studies, (0, 0.01))
     for fault in ("everywhere", "by score"):
         found = sequences.guard_rate(sequences.make_world(), fault, studies // 5)
@@ -80,6 +87,8 @@ def gates(studies: int) -> Iterator[Line]:
         found = scores.gate_rate(wins, losses, 0.01, 5000, studies, every_look=True)
         case = f"gate passes at any of 5,000 looks, wins {wins:.0%} and loses {losses:.0%}"
         yield Line(case, found, studies, (0, 0.05))
+        found = scores.unordered_gate_rate(wins, losses, 0.01, range(250, 5001, 250), studies)
+        yield Line("the same with no subset order, at any of 20 looks", found, studies, (0, 0.05))
     found = scores.gate_rate(0, 0.01, 0.01, 300, studies)
     yield Line("gate passes, loses 1% of 300 questions", found, studies, (0, 0.05))
     yield Line(
@@ -113,9 +122,9 @@ def main() -> None:
     ):
         for line in lines:
             target = "{:.0%} to {:.0%}".format(*line.target) if line.target else "none"
-            verdict = ": MISSED" if line.misses() else ""
-            print(f"| {line.case} | {line.studies:,} | {line.found:.1%} | {target}{verdict} |", flush=True)
-            missed |= line.misses()
+            target += line.verdict()
+            print(f"| {line.case} | {line.studies:,} | {line.found:.1%} | {target} |", flush=True)
+            missed |= line.misses_clearly()
     sys.exit(int(missed))
 
 

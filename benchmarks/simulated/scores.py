@@ -141,6 +141,16 @@ def gate_rate(
     return share(passes, studies)
 
 
+def unordered_gate_rate(wins: float, losses: float, margin: float, looks: range, studies: int) -> float:
+    """As in a table with no `place`, where new questions land among the earlier ones."""
+
+    def passes(rng: Rng) -> bool:
+        values, added = wins_and_losses(wins, losses, looks[-1], rng), rng.permutation(looks[-1])
+        return any(gate_passes(values[added < look], margin)[-1] for look in looks)
+
+    return share(passes, studies)
+
+
 def planned_power(
     models: Models, seeds: int, pilots: int, studies: int, margin: float | None = None
 ) -> float:

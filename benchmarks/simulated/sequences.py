@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import softmax, stdtrit
 
 from coupled.errors import collect_notes
 from coupled.findings.compare import compare
@@ -97,7 +97,8 @@ def cross_rows(rows: pd.DataFrame) -> pd.DataFrame:
 
 def cross_coverage(world: World, questions: int, seeds: int, studies: int) -> dict[str, float]:
     """How often the interval holds the population's difference, and how often diff +- 1.96 se_sampling
-    holds that of the study's own questions; and how often a guard fires, though nothing is wrong."""
+    (or Student's quantile at `df_sampling`) holds that of the study's own questions; and how often a guard
+    fires, though nothing is wrong."""
     rng, exact = np.random.default_rng(1), world.exact()
     question = rng.integers(QUESTIONS, size=(studies, questions))
     table = cross_rows(world.rows(question, seeds, rng))
@@ -105,6 +106,7 @@ def cross_coverage(world: World, questions: int, seeds: int, studies: int) -> di
     return {
         "se": float(((table["ci_low"] <= exact.mean()) & (exact.mean() <= table["ci_high"])).mean()),
         "se_sampling": float((error.abs() <= 1.96 * table["se_sampling"]).mean()),
+        "student": float((error.abs() <= stdtrit(table["df_sampling"], 0.975) * table["se_sampling"]).mean()),
         "withheld": 1 - len(table) / studies,
     }
 

@@ -14,23 +14,12 @@ from coupled.findings.pairs import check_baseline, cluster_labels, pairs
 from coupled.results.rows import SETTING, normalize
 from coupled.stats.intervals import check_level, mean_interval
 from coupled.stats.multiple import holm
-from coupled.stats.seeds import per_question, sampling_error, saved_share
+from coupled.stats.seeds import per_question, sampling_error, sampling_freedom, saved_share
 
-FIELDS: tuple[str, ...] = (
-    "a",
-    "b",
-    "estimator",
-    "questions",
-    "clusters",
-    "samples",
-    "seeds",
-    "score_a",
-    "score_b",
-    "diff",
-)
-FIELDS += ("se", "se_sampling", "saved", "saved_low", "saved_high", "ci_low", "ci_high", "p", "p_adjusted")
-FIELDS += ("flips_up", "flips_down", "kl_per_token", "top_token_agreement", "identical", "first_divergence")
-FIELDS += ("warning",)
+FIELDS = ["a", "b", "estimator", "questions", "clusters", "samples", "seeds", "score_a", "score_b", "diff"]
+FIELDS += ["se", "se_sampling", "df_sampling", "saved", "saved_low", "saved_high", "ci_low", "ci_high"]
+FIELDS += ["p", "p_adjusted", "flips_up", "flips_down"]
+FIELDS += ["kl_per_token", "top_token_agreement", "identical", "first_divergence", "warning"]
 
 
 def compare(
@@ -112,6 +101,7 @@ def _estimate(
         "diff": interval.mean,
         "se": interval.se,
         "se_sampling": sampling_error(summary),
+        "df_sampling": sampling_freedom(summary),
         "saved": saved,
         "saved_low": saved_low,
         "saved_high": saved_high,

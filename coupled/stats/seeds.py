@@ -47,6 +47,19 @@ def sampling_error(values: PerQuestion) -> float:
     return float(np.sqrt(np.sum(variance / values.count[present])) / np.count_nonzero(present))
 
 
+def sampling_freedom(values: PerQuestion) -> float:
+    """The degrees of freedom of `sampling_error`, which are few when a few questions carry the variance.
+
+    This is Welch's estimate of 1947. Satterthwaite's is about three times too small with two seeds.
+    """
+    known = values.count > 1
+    if not np.any(values.variance[known] > 0):
+        return np.nan
+    count, borrowing = values.count[known], np.count_nonzero(values.count == 1)
+    parts = values.variance[known] * (1 / count + borrowing / len(count))
+    return float(1 / np.sum((parts / parts.sum()) ** 2 / (count + 1)) - 2)
+
+
 def saved_share(left: np.ndarray, total: np.ndarray, level: float = 0.95) -> tuple[float, float, float]:
     """1 - sum(left) / sum(total), with its interval, from variances [questions or clusters of them].
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated.scores import Models, saved_coverage
-from coupled.stats.seeds import per_question, sampling_error, saved_share
+from coupled.stats.seeds import per_question, sampling_error, sampling_freedom, saved_share
 
 
 def test_a_question_with_one_seed_borrows_the_others_variance():
@@ -28,3 +28,13 @@ def test_saving_everything_keeps_an_interval_that_narrows_with_questions():
 @pytest.mark.parametrize("models", [Models((0.3, 0)), Models((0.05, 0), 0.05, 0.98)])
 def test_the_interval_of_saved_covers(models):
     assert 0.93 <= saved_coverage(models, 100, 5, studies=600) <= 0.99
+
+
+def test_the_freedom_of_the_sampling_error_is_that_of_the_questions_that_carry_it():
+    def freedom(*questions):
+        starts = np.cumsum([0, *map(len, questions)])[:-1]
+        return sampling_freedom(per_question(np.concatenate(questions, dtype=float), starts))
+
+    assert freedom([0, 1, 0, 0], [1, 1, 1, 1], [0]) == pytest.approx(3)
+    assert np.isnan(freedom([1, 1], [0]))
+    assert freedom(*np.random.default_rng(0).normal(size=(5000, 2))) == pytest.approx(5000, rel=0.1)
