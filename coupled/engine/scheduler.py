@@ -41,8 +41,8 @@ class Scheduler:
         self._slots = Slots(capacity)
         self._prefiller = Prefiller(self._slots)
         self._rows = Rows(seats, works, endings)
-        self._seats = np.zeros(0, np.int64)  # of the rows in the batch
-        self._lanes = np.zeros(0, np.int64)  # in the order of their logits
+        self._seats: np.ndarray = np.zeros(0, np.int64)  # of the rows in the batch
+        self._lanes: np.ndarray = np.zeros(0, np.int64)  # in the order of their logits
         self._free_lanes = list(range(seats))
         self._lane_of = np.zeros(seats, np.int64)
         self._table = np.zeros((seats, max(map(longest_text, works))), np.int32)

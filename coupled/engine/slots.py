@@ -45,7 +45,8 @@ class Prefiller:
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
-        self._tokens = self._held = np.zeros(0, np.int32)
+        self._tokens: np.ndarray = np.zeros(0, np.int32)
+        self._held: np.ndarray = np.zeros(0, np.int32)
         self._retired: list[np.ndarray] = []
         self._in_batch = False
 
