@@ -21,11 +21,6 @@ SAMPLES_AT_ONCE = 20_000  # bounds the memory, and the work that an interruption
 Questions = Mapping[str, Question]
 
 
-def grade_samples(grader: Grader, run: Run, questions: Questions, samples: Sequence[Sample]) -> list[Grade]:
-    """One grade for each sample of a run, read under the labels and the order that the run showed."""
-    return _grade(grader, {sample.run: run for sample in samples}, questions, samples)
-
-
 def grade_study(
     store: Store,
     specs: Mapping[str, Spec] | None = None,
@@ -52,7 +47,8 @@ def grade_study(
             for batch in _batches(keys, max(SAMPLES_AT_ONCE // max(len(questions), 1), 1)):
                 samples = store.samples(batch) if again else store.ungraded(dataset, grader.version, batch)
                 samples = [sample for sample in samples if sample.question_id in questions]
-                store.add_grades(grader.version, samples, _grade(grader, runs, questions, samples), questions)
+                grades = grade_samples(grader, runs, questions, samples)
+                store.add_grades(grader.version, samples, grades, questions)
                 counts[dataset] += len(samples)
                 advance(len(samples))
             store.set_grader(dataset, spec, grader.version)
@@ -128,16 +124,17 @@ class BackgroundGrader:
     def _save(self, items: list[tuple[Run, Sequence[Sample]]]) -> None:
         runs = {run.key: run for run, _ in items}
         samples = [sample for _, some in items for sample in some]
-        grades = _grade(self._grader, runs, self._questions, samples)
+        grades = grade_samples(self._grader, runs, self._questions, samples)
         self._store.add_grades(self._grader.version, samples, grades, self._questions)
         for dataset in {run.dataset for run in runs.values()}:
             if self._store.grader(dataset) is None:  # another grader stays until `grade_study` is through
                 self._store.set_grader(dataset, self._spec, self._grader.version)
 
 
-def _grade(
+def grade_samples(
     grader: Grader, runs: Mapping[str, Run], questions: Questions, samples: Sequence[Sample]
 ) -> list[Grade]:
+    """One grade for each sample, read under the labels and the order that its run showed."""
     formats = {key: PromptFormat.from_axes(runs[key].axes) for key in {sample.run for sample in samples}}
     replies = [_reply(sample, questions[sample.question_id], formats[sample.run]) for sample in samples]
     exact = [runs[sample.run].mode == "exact" for sample in samples]

@@ -32,14 +32,14 @@ def scores(store):
 def test_a_reply_is_read_under_the_labels_and_order_of_its_run():
     run = Run("m", "d", axes={"enumerator": "roman", "order": "correct_last"})
     samples = [make_sample(run, METAL, text) for text in ("III", "II.", "B")]
-    grades = grade_samples(make_grader({"name": "choice"}), run, {"q": METAL}, samples)
+    grades = grade_samples(make_grader({"name": "choice"}), {run.key: run}, {"q": METAL}, samples)
     assert grades == [Grade("B", 1), Grade("C", 0), Grade(None, 0)]
 
 
 def test_exact_mode_scores_the_chance_of_the_right_label():
     run = Run("m", "d", mode="exact", axes={"order": "correct_first"})
     sample = Sample(run.key, "q", "hash", label_probabilities=[0.25, 0.5, 0.125])
-    grades = grade_samples(make_grader({"name": "choice"}), run, {"q": METAL}, [sample])
+    grades = grade_samples(make_grader({"name": "choice"}), {run.key: run}, {"q": METAL}, [sample])
     assert grades == [Grade("A", 0.25, {"no_option": 0.125})]
 
 
