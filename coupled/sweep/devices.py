@@ -28,6 +28,10 @@ def make_slots(devices: object, gpus_per_job: int, workers: int, engine_device: 
         if not isinstance(number, int) or number < 1:
             raise UserError(f"hydra.launcher.{name} must be a whole number, 1 or more, not {number!r}.")
     gpus = _choose_gpus("cpu" if devices == "auto" and engine_device == "cpu" else devices)
+    if engine_device == "cuda" and not gpus and (devices == "cpu" or workers > 1):
+        raise UserError(
+            "engine.device is cuda, but the launcher is set to CPU workers. Leave one of them out."
+        )
     if gpus_per_job > max(len(gpus), 1):
         raise UserError(
             f"hydra.launcher.gpus_per_job is {gpus_per_job}, but there are {len(gpus)} GPUs to use. "

@@ -23,6 +23,9 @@ def explain(error: BaseException, conf: Path) -> str:
         files = sorted((conf / "model").rglob("*.yaml"))
         options = [file.relative_to(conf / "model").with_suffix("").as_posix() for file in files]
         return f"{no_such_option('model', found[1], options)} For any other, use model=hf model.path=NAME."
+    if found := re.search(r"Could not \w+ 'hydra/launcher/(submitit_slurm|submitit_local|joblib)'", text):
+        extra = "joblib" if found[1] == "joblib" else "slurm"
+        return f"This launcher is in the `{extra}` extra: pip install '.[{extra}]'"
     if found := re.match(r"Could not override '(.+?)'", text):
         return _unknown_key(found[1])
     if cause is not None and (found := re.search(r"Key '(.+?)' not in '", str(cause))):

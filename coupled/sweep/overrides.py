@@ -12,12 +12,19 @@ GROUPS = ("model", "dataset", "mode", "quantization", "prompt", "engine")
 # The values of these are the user's own prose, in which a comma or a `${` means nothing.
 PROSE_KEYS = ("dataset.text", "dataset.grader.pattern", "prompt.system", "prompt.template")
 
+# These hold paths and names. Hydra would refuse `~/données.csv`, and read `2025_01` or `1.10` as a number.
+_NAME_KEY = re.compile(
+    r"out|baseline|model\.(name|path|revision|adapter|adapter_revision|gguf_file|awq_path|awq_revision)"
+    r"|dataset\.(name|path|hub|config|revision|split|subjects|shots_path|shots_split|columns\.\w+)"
+    r"|wandb\.(project|entity|group)"
+)
+_HYDRA_SYNTAX = re.compile(r"^$|(^|,)\s*['\"\[{]|^(choice|range|sort|shuffle|glob|str)\(|\$\{|\\[ ,=()]")
 _SPAN = re.compile(r"(-?\d+)\.\.(-?\d+)")
 _OPTIONS = re.compile(r"[\w./*?+,-]+")
 
 
 def rewrite(override: str) -> str:
-    """`seed=0..9` as a range, `model=llama/*` and `model=a+rtn8` as globs, and a typed prompt quoted.
+    """`seed=0..9` as a range, `model=llama/*` and `model=a+rtn8` as globs, and prose and names quoted.
 
     Hydra composes one config before it calls a sweeper, and would look for a file named `llama/*`.
     It passes over a glob, which `grid.expand` then reads in its own way.
@@ -29,9 +36,14 @@ def rewrite(override: str) -> str:
         return f"{key}={','.join(map(literal, _texts(value)))}"
     if key in GROUPS and _OPTIONS.fullmatch(value) and re.search(r"[*?+]", value):
         return f"{key}=glob([{value}])"
+    if key == "hydra.launcher.devices" and re.fullmatch(r"\d+(,\d+)+", value):  # as CUDA lists them
+        return f"{key}=[{value}]"
     parts = value.split(",")
     if any(_SPAN.fullmatch(part) for part in parts) and all(re.fullmatch(r"[\d.-]+", part) for part in parts):
         return f"{key}={','.join(item for part in parts for item in _spell_out(part))}"
+    if _NAME_KEY.fullmatch(key.lstrip("+")) and not _HYDRA_SYNTAX.search(value):
+        names = [part.strip() for part in parts]
+        return f"{key}={','.join(name if name.lower() == 'null' else literal(name) for name in names)}"
     return override
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from coupled.engine import checkpoint
+from coupled.engine import checkpoint, hardware
 from coupled.engine.records import EngineOptions, Prompt
 from coupled.errors import UserError, note
 from coupled.graders.registry import check_grader, check_questions
@@ -44,6 +44,9 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
         if cell.mode == "exact":
             _check_exact(task, [fmt for fmt, _, _ in formats[key]])
 
+    if where == "cpu":  # nvidia-smi lists no GPU, so torch must know of one
+        for options in {cell.engine for cell in cells if cell.engine.device == "cuda"}:
+            hardware.resolve_device(options)
     variants = list({cell.variant.name: cell.variant for cell in cells}.values())
     for variant in variants:
         checkpoint.check_variant(variant)

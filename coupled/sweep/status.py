@@ -19,7 +19,7 @@ class Status:
 
 
 def write_status(folder: Path, status: Status) -> None:
-    """Never fails: results matter more than news of them, and the sweep checks the store itself."""
+    """Never fails: results matter more than news of them, and the launcher reports failures too."""
     content = json.dumps(asdict(status)).encode()
     draft = folder / f"{STATUS_FILE}.{os.getpid()}"
     try:

@@ -18,6 +18,7 @@ from coupled.sweep.launcher import DeviceLauncher
 from coupled.sweep.listing import print_listing
 from coupled.sweep.overrides import literal, rewrite, uninterpolated
 from coupled.sweep.phase import Venue
+from coupled.sweep.schema import Config
 
 
 class FusedSweeper(Sweeper):
@@ -35,6 +36,7 @@ class FusedSweeper(Sweeper):
         settings = to_settings([config for config, _ in configs])
         cells = [to_cell(config, overrides) for config, overrides in configs]
         baseline = choose_baseline(settings, distinct_variants(cells))
+        print_notes(_misnamed([*preset, *arguments], configs[0][0]))
         venue = self._venue(self.config)
         if settings.dry_run:
             print_listing(cells, settings, baseline, venue.slots)
@@ -59,6 +61,17 @@ class FusedSweeper(Sweeper):
             asked = any(options.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))
             return Venue(launcher, folder, 1, "remote gpu" if asked else "cpu")
         return Venue(launcher, folder, 1, "gpu" if visible_gpus() else "cpu")
+
+
+def _misnamed(lines: Sequence[str], config: Config) -> list[str]:
+    """A path alone keeps the default's name, under which other weights or questions would be reported."""
+    keys = {line.partition("=")[0] for line in lines if not line.endswith("=null")}
+    return [
+        f"{group}.path is given without {group}=, so the results go under the name {default}. "
+        f"If it is something else, add {group}={own}."
+        for group, default, own in (("model", "smollm/135m", "hf"), ("dataset", "mmlu", "file"))
+        if f"{group}.path" in keys and group not in keys and getattr(config, group).name == default
+    ]
 
 
 def _shadowed(config: DictConfig) -> list[str]:

@@ -19,7 +19,6 @@ class Pinned:
 
 def pin(store: Store, variant: Variant, stored: Collection[Run]) -> Pinned:
     """The hub is asked once per study, so a resume meets the same weights, also with no network."""
-    checkpoint.check_variant(variant)
     fresh = cache(lambda: checkpoint.pin(variant))
     revision = store.resolve_once(f"revision {variant.path} {variant.revision}", lambda: fresh().revision)
     pinned = replace(variant, revision=revision)
@@ -38,7 +37,8 @@ def number_type(store: Store, options: EngineOptions, where: str) -> str:
         if where == "remote gpu":
             note("The jobs will use bfloat16. On GPUs older than Ampere, set engine.dtype=float16.")
             return "bfloat16"
-        return hardware.resolve_dtype(replace(options, device="cpu") if where == "cpu" else options)
+        on_cpu = where == "cpu" and options.device == "auto"  # known without importing torch
+        return hardware.resolve_dtype(replace(options, device="cpu") if on_cpu else options)
 
     return store.resolve_once("dtype", choose) if options.dtype == "auto" else options.dtype
 

@@ -1,7 +1,10 @@
 import subprocess
 
 import pytest
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 
+from coupled.engine import hardware
 from coupled.sweep.schema import Config
 
 
@@ -47,6 +50,27 @@ def test_bad_input_is_named_and_nothing_is_written(launch, tmp_path, arguments, 
     assert outcome.status == 2
     assert message in outcome.err and "Traceback" not in outcome.err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_path_that_keeps_the_defaults_name_gets_a_note(launch):
+    paths = "model.path=mine", "dataset.path=mine.csv", "dry_run=true"
+    notes = " ".join(launch(*paths).err.split())
+    assert "add model=hf" in notes and "add dataset=file" in notes
+    assert launch(*paths, "model=llama/1b", "dataset.name=mine").err == ""
+
+
+def test_a_gpu_that_is_not_there_is_refused_before_the_number_type_is_recorded(sweep, study, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(hardware, "gpu_count", lambda: 0)
+    assert "sees no GPU" in sweep("engine.device=cuda", status=2).err and not study.exists()
+
+
+@pytest.mark.parametrize(("extra", "config"), [("slurm", "submitit_slurm"), ("joblib", "joblib")])
+def test_a_launcher_that_is_not_installed_names_its_extra(launch, monkeypatch, extra, config):
+    Plugins.instance()  # which has the installed launchers store their configs
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], f"{config}.yaml", raising=False)
+    outcome = launch(f"hydra/launcher={extra}", "dry_run=true")
+    assert outcome.status == 2 and f"`{extra}` extra" in outcome.err
 
 
 def test_help_names_the_settings(launch):

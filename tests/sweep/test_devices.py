@@ -39,6 +39,7 @@ def test_cpu_workers_divide_the_threads(monkeypatch):
         (([0], 2, 1), "there are 1 GPUs"),
         (("auto", 0, 1), "1 or more"),
         (("auto", 1, 2), "counts CPU workers"),
+        (("cpu", 1, 1, "cuda"), "engine.device is cuda"),
     ],
 )
 def test_impossible_devices_are_refused(pretend_gpus, arguments, message):

@@ -30,7 +30,7 @@ template: |
     dry_run=true       list the runs and jobs, and load nothing
     wandb.mode         auto (online if logged in, else offline), online, offline, disabled
     shards             jobs for each variant (by default, enough to leave no GPU idle)
-    hydra.launcher.*   devices=[0,2], gpus_per_job=2, workers=4 (on a CPU)
+    hydra.launcher.*   devices=0,2, gpus_per_job=2, workers=4 (on a CPU)
     hydra/launcher     slurm, for a cluster
 
   config groups (--config-dir DIR adds your own):
