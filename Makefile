@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 LLAMA_CPP := $(or $(shell command -v llama-batched-bench),$(VENV)/llama.cpp/bin/llama-batched-bench)
 
-.PHONY: demo test lint bench install install-dev
+.PHONY: demo test test-awq lint bench install install-dev
 
 demo: install
 	$(BIN)/python launch.py -m +experiment=demo
@@ -14,6 +14,11 @@ demo: install
 # One thread for each test process, as there is a process for each core.
 test: install-dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist loadfile
+
+# Apart, as the awq extra needs a C compiler and slows every import of transformers.
+test-awq: install-dev
+	$(INSTALL) -e '.[awq]'
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 tests/engine/test_weights.py -k 'awq or adapter'
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -170,8 +170,8 @@ def _rows(source: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
 
 def _visible(positions: torch.Tensor, width: int, window: int) -> torch.Tensor:
     """[texts, queries] positions -> [texts, 1, queries, width], true for what each may attend to."""
-    age = positions[:, None, :, None] - torch.arange(width, device=positions.device)
-    return (age >= 0) & (age < (window or width))
+    own, other = positions[:, None, :, None], torch.arange(width, device=positions.device)
+    return (other <= own) & (other > own - window) if window else other <= own
 
 
 def _similar(chunks: list[Chunk]) -> list[list[int]]:
