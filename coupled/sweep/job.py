@@ -118,7 +118,7 @@ def _label_probabilities(job: Job, engine: Engine) -> Iterator[Sample]:
     if not work:
         return iter(())
     results = engine.label_probabilities(
-        [LabelRequest(item.question.id, item.prompt, run.sampling, _labels(item, run)) for item, run in work]
+        [LabelRequest(item.question.id, item.prompt, run.sampling, *_shown(item, run)) for item, run in work]
     )
     return (
         Sample(work[i][1].key, work[i][0].question.id, work[i][0].prompt_hash, label_probabilities=chances)
@@ -126,8 +126,10 @@ def _label_probabilities(job: Job, engine: Engine) -> Iterator[Sample]:
     )
 
 
-def _labels(item: Item, run: Run) -> tuple[str, ...]:
-    return present(item.question, PromptFormat.from_axes(run.axes))[0]
+def _shown(item: Item, run: Run) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The labels and the options' texts, in the prompt's order."""
+    labels, order = present(item.question, PromptFormat.from_axes(run.axes))
+    return labels, tuple(item.question.options[index] for index in order)
 
 
 def _make_cross_scores(job: Job, engine: Engine, store: Store, report: Report) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import coupled
+from coupled.engine.engine import Engine
 from coupled.results.store import Store
 
 
@@ -37,6 +38,14 @@ def test_one_checkpoint_under_two_names_is_alike_only_when_coupled(sweep, study)
     same = (texts["a"] == texts["b"]).groupby("mode").mean()
     assert same["coupled"] == 1 and same["independent"] < 0.2
     assert texts.loc["coupled", "a"].nunique() > 20
+
+
+def test_exact_mode_weighs_the_options_texts_in_the_order_shown(sweep, quiz, monkeypatch):
+    asked, weigh = [], Engine.label_probabilities
+    monkeypatch.setattr(Engine, "label_probabilities", lambda own, new: asked.extend(new) or weigh(own, new))
+    quiz(count=1)
+    sweep("mode=exact", "prompt.order=reversed")
+    assert [(each.labels, each.options) for each in asked] == [(("A", "B", "C"), ("2", "1", "0"))]
 
 
 def test_a_rerun_does_only_what_is_missing(sweep, study, loads):
