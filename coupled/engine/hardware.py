@@ -1,5 +1,6 @@
 """The device, the number type and the free memory. Imports torch only when it must ask it."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,13 @@ if TYPE_CHECKING:
     import torch
 
 DTYPES = ("float32", "bfloat16", "float16")
+
+
+def spin_briefly() -> None:
+    """Call before torch is imported. By default its threads spin for milliseconds as they wait for each
+    other, hundreds of times a step, so one core that is busy elsewhere stalls them all."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def gpu_count() -> int:

@@ -55,7 +55,8 @@ def normalize(frame: pd.DataFrame) -> pd.DataFrame:
         found = ", ".join(map(str, frame.columns[:20]))
         raise UserError(
             f"The results lack the column {missing[0]!r}. They need one row per sample, with the columns "
-            f"{', '.join(REQUIRED)}, and have: {found}."
+            f"{', '.join(REQUIRED)}, and have: {found}. Battles, with the columns model_a and model_b, "
+            "go to `rank` or `report`."
         )
     rows = frame.reset_index(drop=True)
     for name in rows.columns:

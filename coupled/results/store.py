@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +25,6 @@ from coupled.results.layout import SCHEMAS, join_tables, to_table
 from coupled.results.parts import DAMAGED, read_columns, read_parts, set_aside, write_part
 from coupled.results.schema import FORMAT_VERSION, CrossScore, Run, Sample, grading_basis
 from coupled.tasks.question import Question
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MARKER = "study.json"
 _SAMPLE_FIELDS = [field.name for field in fields(Sample)]
@@ -198,10 +195,6 @@ class Store:
 
     def add_verdicts(self, rows: Sequence[Mapping[str, Any]]) -> None:
         self._add("verdicts", rows)
-
-    def verdicts(self) -> "pd.DataFrame":
-        """One row per half battle, oldest first and with repeats."""
-        return self.read("verdicts", SCHEMAS["verdicts"].names).to_pandas()
 
     def read(
         self, kind: str, columns: Sequence[str], among: tuple[str, Collection[Any]] | None = None

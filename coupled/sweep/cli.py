@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from coupled.analysis.terminal import print_problem
+from coupled.engine.hardware import spin_briefly
 from coupled.errors import UserError
 from coupled.sweep.explain import explain
 from coupled.sweep.overrides import rewrite
@@ -29,6 +30,7 @@ _FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--config-name", "-cn", "--config-pa
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    spin_briefly()
     status = run(sys.argv[1:])
     if status == 130:
         end_children()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from coupled.digest import digest
 from coupled.engine import checkpoint
+from coupled.engine.hardware import spin_briefly
 from coupled.engine.records import EngineOptions, LabelRequest, Prompt, Variant
 from coupled.errors import UserError, note
 from coupled.graders.judge.prompt import LETTER_ONLY, write_prompt
@@ -37,6 +38,7 @@ class LocalJudge:
         return write_prompt(self._rubric, call, LETTER_ONLY)
 
     def answer(self, calls: Sequence[Call]) -> Generator[tuple[int, Answer], None, None]:
+        spin_briefly()
         from coupled.engine.engine import Engine
 
         with closing(Engine(self._variant, EngineOptions())) as engine:
