@@ -135,9 +135,11 @@ def saving(view: View) -> str:
         worth = f"on these questions, independent runs need {factor(best['saved'])} times the samples"
     if len(pairs) == 1:
         return f"{name} removed {amount}: {worth}."
-    some = "all" if helped == len(pairs) else f"{helped:,} of the"
+    some = f"{helped:,} of the {len(pairs):,}"
+    if helped == len(pairs):
+        some = "both" if helped == 2 else f"all {helped:,}"
     return (
-        f"{name} helped {some} {len(pairs):,} pairs, and the median saving is "
+        f"{name} helped {some} pairs, and the median saving is "
         f"{share(pairs['saved'].median())}. At best, {between}, it removed {amount}: {worth}."
     )
 
