@@ -63,10 +63,21 @@ def problem(question: Question) -> str | None:
     nodes = parse(test)
     if nodes is None:
         return "its test is not valid Python."
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef):
-            if node.name == "check" and entry_point != "check":
-                return None if node.args.args else "its `check` must take the function as an argument."
-        elif isinstance(node, ast.Assert | ast.For | ast.With) and "assert " in ast.unparse(node):
-            return None
-    return "its test neither defines check(candidate) nor has an assert at the top level, so it cannot fail."
+    check = next((node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == "check"), None)
+    if check and entry_point != "check":
+        arguments = len(check.args.posonlyargs + check.args.args)
+        if not arguments - len(check.args.defaults) <= 1 <= arguments:
+            return "the `check` of its test must take the function as its one argument."
+    else:
+        nodes = [node for node in nodes if isinstance(node, ast.Assert | ast.For | ast.With)]
+    if any(_can_fail(part) for node in nodes for part in ast.walk(node)):
+        return None
+    return "its test cannot fail. It needs an assert in check(candidate) or at the top level."
+
+
+def _can_fail(node: ast.AST) -> bool:
+    if isinstance(node, ast.Assert):  # `assert (a == b, "why")` always holds
+        return not isinstance(node.test, ast.Tuple) and getattr(node.test, "value", None) is not True
+    if isinstance(node, ast.Call):
+        return "assert" in ast.unparse(node.func)
+    return isinstance(node, ast.Raise)

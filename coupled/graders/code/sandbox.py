@@ -45,10 +45,12 @@ class Server:
         """The outcome: "passed", "failed" or "timeout"."""
         limits = {"timeout": timeout or self._timeout, "memory_mb": self._memory_mb}
         job = json.dumps({"program": asdict(program), **limits}).encode()
-        try:
-            return self._ask(job)
-        except ServerError:  # it ends when it cannot clear up after the program before
-            return self._ask(job)
+        # A second try, as the server ends when it cannot clear up after the program before, and a
+        # machine that is short of memory kills processes that are not to blame.
+        with suppress(ServerError):
+            if (outcome := self._ask(job)) != "killed":
+                return outcome
+        return self._ask(job).replace("killed", "failed")
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -75,7 +77,9 @@ class Server:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         python = os.path.realpath(sys.executable)
-        packages = sorted({os.path.realpath(sysconfig.get_path(name)) for name in ("purelib", "platlib")})
+        sites = [path for path in sys.path if Path(path).name in ("site-packages", "dist-packages")]
+        sites += [sysconfig.get_path(name) for name in ("purelib", "platlib")]
+        packages = list(dict.fromkeys(map(os.path.realpath, sites)))
         libraries = ["/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", f"{sys.base_prefix}/lib"]
         libraries += [sysconfig.get_path("stdlib"), str(Path(python).parents[1] / "lib")]
         readable = [path for path in dict.fromkeys([*libraries, *packages]) if os.path.exists(path)]

@@ -23,6 +23,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 MAX_FILE_BYTES = 16 * 2**20
+PATIENCE = 6  # a program that sleeps, or waits for a core, gets this many timeouts of wall clock
 # Imported once here, so that no program pays for them.
 COMMON = "bisect collections copy decimal fractions functools hashlib heapq itertools math re string typing"
 
@@ -48,14 +49,17 @@ def main() -> None:
 
 
 def supervise(job: dict[str, Any], scratch: str, confine: Callable[[], None] | None) -> str:
-    """A program passes only if it sends the proof that its tests ended. Its exit status means nothing."""
+    """A program passes only if it sends the proof that its tests ended. Its exit status proves nothing.
+
+    The timeout counts processor time, so that a verdict does not depend on the machine's load.
+    """
     proof = os.urandom(16)
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
         run_child(job, scratch, confine, writer, proof)
     os.close(writer)
-    deadline, received, outcome = time.monotonic() + job["timeout"], b"", "failed"
+    deadline, received, outcome = time.monotonic() + PATIENCE * job["timeout"], b"", "failed"
     while len(received) <= len(proof):
         ready, _, _ = select.select([reader, 0], [], [], max(deadline - time.monotonic(), 0))
         if reader not in ready:
@@ -67,11 +71,15 @@ def supervise(job: dict[str, Any], scratch: str, confine: Callable[[], None] | N
     for kill in (os.kill, os.killpg):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(child, signal.SIGKILL)
-    os.waitpid(child, 0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     os.close(reader)
-    if not received and outcome == "failed":
+    if received == b"+" + proof:
+        return "passed"
+    if outcome == "timeout" or status == -signal.SIGPROF:
+        return "timeout"
+    if not received:
         sys.exit("the limits could not be set")  # never blame a program for that
-    return "passed" if received == b"+" + proof else outcome
+    return "killed" if status == -signal.SIGKILL else "failed"
 
 
 def run_child(
@@ -93,6 +101,8 @@ def run_child(
         if confine:
             confine()
         write(pipe, b"+")
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, job["timeout"])
         run_tests(**job["program"])
         write(pipe, proof)
     finally:
@@ -116,6 +126,7 @@ def run_tests(context: str, code: str, test: str, entry_point: str) -> None:
     exec(compile(code, "solution.py", "exec"), names)
     own = {name: value for name, value in names.items() if not hasattr(builtins, name)}
     tests = {name: value for name, value in (own | given).items() if name != "check"}
+    tests["__name__"] = "__main__"  # or asserts under a main guard would be skipped
     candidate = tests[entry_point] = names[entry_point]
     exec(compile(test, "test.py", "exec"), tests)
     if tests.get("check", candidate) is not candidate:

@@ -70,11 +70,38 @@ def test_the_answer_is_the_program_and_none_if_there_is_none(grader, recwarn):
 
 
 @pytest.mark.parametrize(
-    "test", ["", "x = 1", "def test_it():\n    assert double(2) == 4", "def check(:", None]
+    "test",
+    [
+        "",
+        "x = 1",
+        "def test_it():\n    assert double(2) == 4",
+        "def check(:",
+        None,
+        "def check(f):\n    return f(2) == 4",
+        "def check(f):\n    print(f(2) == 4)  # no assert",
+        "def check(got, want):\n    assert got == want\ncheck(double(2), 4)",
+        "assert (double(2) == 4, 'a tuple is always true')",
+        "assert True\ndef check(f):\n    pass",
+    ],
 )
 def test_tests_that_cannot_fail_are_refused(test):
     with pytest.raises(UserError, match="test"):
         check_questions({"name": "code"}, [reply("", test).question])
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "def check(f, n=2):\n    if f(n) != 4:\n        raise ValueError",
+        "from unittest import TestCase\ndef check(f):\n    TestCase().assertEqual(f(2), 4)",
+        "for n in (0, 2):\n    assert double(n) == 2 * n",
+        "assert double(0) == 0\nif __name__ == '__main__':\n    assert double(2) == 4",
+    ],
+)
+def test_each_accepted_form_of_test_tells_right_from_wrong(grader, test):
+    replies = [reply(f"def double(n):\n    return {value}", test) for value in ("n + n", "n")]
+    check_questions({"name": "code"}, [replies[0].question])
+    assert [grade.score for grade in grader.grade(replies)] == [1, 0]
 
 
 def test_humaneval(grader, real_data):

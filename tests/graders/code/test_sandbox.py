@@ -4,11 +4,13 @@ The same program must pass with no sandbox, or its failure inside would prove no
 """
 
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import textwrap
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
@@ -152,11 +154,47 @@ def test_a_program_leaves_nothing_for_the_next(confined):
 @pytest.mark.parametrize("method", [*METHODS, "none"])
 def test_an_endless_program_times_out_and_nothing_is_left_running(method):
     before = set(psutil.Process().children(recursive=True))
-    with closing(start(method, timeout=0.3)) as server:
+    with closing(start(method, timeout=0.05)) as server:
         assert server.run(program("import time\ntime.sleep(999)")) == "timeout"
         assert server.run(program("while True: pass")) == "timeout"
         started = set(psutil.Process().children(recursive=True)) - before
     assert started and not still_running(started)
+
+
+def test_time_spent_off_the_processor_is_not_held_against_a_program(confined):
+    assert confined.run(program("import time\ntime.sleep(0.25)"), timeout=0.2) == "passed"
+    busy = "import time\nwhile time.process_time() < 0.3: pass"
+    assert confined.run(program(busy), timeout=0.2) == "timeout"
+
+
+@pytest.mark.parametrize("victim", ["program", "server"])
+def test_a_kill_from_outside_is_not_held_against_a_program(victim, tmp_path):
+    mark = tmp_path / "pids"
+    body = (
+        f"if not os.path.lexists({str(mark)!r}):\n"
+        f"    os.symlink(f'{{os.getpid()}} {{os.getppid()}}', {str(mark)!r})\n"
+        "    import time; time.sleep(60)"
+    )
+    with closing(start("none")) as server, ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(server.run, program(body))
+        while not mark.is_symlink() and not outcome.done():
+            time.sleep(0.01)
+        child, parent = (psutil.Process(int(pid)) for pid in str(mark.readlink()).split())
+        for process in [child] if victim == "program" else [parent, child]:
+            process.kill()
+        assert outcome.result() == "passed"
+
+
+def test_a_program_that_is_killed_each_time_fails(free):
+    assert free.run(program(f"os.kill(os.getpid(), {signal.SIGKILL})")) == "failed"
+
+
+def test_packages_outside_the_environment_can_be_imported(monkeypatch, tmp_path):
+    (tmp_path / "site-packages").mkdir()  # as with `pip install --user` or --system-site-packages
+    (tmp_path / "site-packages" / "elsewhere.py").touch()
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    with closing(start("bubblewrap")) as server:
+        assert server.run(program("import elsewhere")) == "passed"
 
 
 def test_a_program_dies_with_the_process_that_asked_for_it(confined):
