@@ -59,6 +59,8 @@ def to_numbers(series: pd.Series, what: str) -> pd.Series:
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that can spell it."""
+    if any(character.isdigit() and not character.isdecimal() for character in cell):
+        return {}  # NFKC would turn 10² into 102
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip().removeprefix("'").casefold()
     if text in _WORDS:
         return dict.fromkeys(_SPELLINGS, _WORDS[text])

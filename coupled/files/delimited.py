@@ -12,6 +12,7 @@ from coupled.files import grid, limits
 
 _SEPARATORS = ",;\t|"
 _HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)  # a first line that Excel obeys
+_RULE = re.compile(r"\s*(?::?-+:?\s*)?")  # a cell of the line under a Markdown table's header
 _SAMPLE = 2**22
 
 
@@ -35,7 +36,18 @@ def read_delimited(text: str, expect: Collection[str], path: Path) -> dict[str, 
                 raise
     finally:
         csv.field_size_limit(previous)
+    if separator == "|":
+        found = _without_markdown(found)
     return grid.to_columns([row for _, row in found], [line for line, _ in found], expect, path)
+
+
+def _without_markdown(found: list[tuple[int, grid.Row]]) -> list[tuple[int, grid.Row]]:
+    """A Markdown table loses the line under its header, and the spaces that align its cells."""
+    for place, (_, rule) in enumerate(found[1 : grid.HEAD], 1):
+        if len(rule) > 1 and "--" in "".join(rule) and all(map(_RULE.fullmatch, rule)):
+            kept = found[:place] + found[place + 1 :]
+            return [(line, [cell.strip() for cell in row]) for line, row in kept]
+    return found
 
 
 class _BadQuote(UserError):

@@ -53,6 +53,17 @@ def _ends_in_total(body: list[Row]) -> bool:
     return is_new and bool(numbers) and all(re.fullmatch(r"[-+\d.,%\s]+", cell) for cell in numbers)
 
 
+def _repeats_header(row: Row, header: Row, path: Path, line: int) -> bool:
+    """Files that were joined repeat their header, behind a byte-order mark if they had one."""
+    if row[0].startswith("\ufeff"):
+        row = [row[0].lstrip("\ufeff").strip('"'), *row[1:]]
+    if row[0] not in header or sorted(row) != sorted(header):
+        return False
+    if row != header:
+        raise UserError(f"{path}, line {line}: the header comes again in another order. Use one order.")
+    return True
+
+
 def to_columns(rows: list[Row], lines: list[int], expect: Collection[str], path: Path) -> dict[str, Row]:
     """Columns by name. `rows` has no empty row, and `lines` says where each is in the file."""
     if not rows:
@@ -62,25 +73,32 @@ def to_columns(rows: list[Row], lines: list[int], expect: Collection[str], path:
     limits.check_shape(len(rows), len(header), path)
     if top:
         note(f"{path}: line {lines[top]} was taken as the header, and the lines above it as titles.")
-    size, named, body, short = len(header), width(header), [], []
+    size, named, body, short, long = len(header), width(header), [], [], []
     for row, line in zip(rows[top + 1 :], lines[top + 1 :], strict=True):
-        if len(row) > size and width(row) > size:
+        if len(row) > size and width(row) > named:
             raise UserError(
-                f"{path}, line {line}: {width(row)} cells under a header of {size}. "
+                f"{path}, line {line}: {width(row)} cells under a header of {named}. "
                 "Name every column, and put double quotes around a cell that holds the separator."
             )
         if len(row) < named:
             short.append(line)
+        elif len(row) > size:
+            long.append(line)
         if len(row) != size:
             row = (row + [""] * size)[:size]
-        if named == 1 or row[1:] != header[1:] or row[0].lstrip("\ufeff") != header[0]:
-            body.append(row)  # files that were joined repeat their header
+        if named == 1 or not _repeats_header(row, header, path, line):
+            body.append(row)
     if _ends_in_total(body):
         note(f"{path}: the last row, {body.pop()[0].strip()!r}, was taken as a summary and left out.")
     if short:
         note(
             f"{path}: {len(short)} row(s) have fewer cells than the header, the first on line {short[0]}. "
             "Their last cells were read as empty; check that the file is not cut off."
+        )
+    if 0 < len(long) < len(body):  # where every row is longer, each just ends in a separator
+        note(
+            f"{path}: {len(long)} row(s) have a separator too many, the first on line {long[0]}. "
+            "If it belongs to a cell's text, the later cells are shifted: put double quotes around that cell."
         )
     columns: dict[str, Row] = {}
     for place, name in enumerate(header):

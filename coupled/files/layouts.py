@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from coupled.errors import UserError
 from coupled.files import grid, limits
 from coupled.files.text import json_objects
 
@@ -12,14 +13,14 @@ _WRAPPERS = ("data", "rows", "records", "items", "examples", "questions", "resul
 
 def json_columns(values: list[Any], expect: Collection[str], path: Path) -> dict[str, list[Any]]:
     if len(values) == 1 and isinstance(values[0], dict):
-        values = _unwrap(values[0], expect)
+        values = _unwrap(values[0], expect, path)
     records = json_objects(values, path)
     names = dict.fromkeys(name for record in records for name in record)
     limits.check_shape(len(records), len(names), path)
     return {name: [record.get(name) for record in records] for name in names}
 
 
-def _unwrap(table: dict[str, Any], expect: Collection[str]) -> list[Any]:
+def _unwrap(table: dict[str, Any], expect: Collection[str], path: Path) -> list[Any]:
     """The records of a file that is one object, which may be a single record itself."""
     parts = list(table.values())
     names, rows = table.get("columns"), table.get("data")
@@ -30,9 +31,15 @@ def _unwrap(table: dict[str, Any], expect: Collection[str]) -> list[Any]:
     ):
         return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
     lists = [name for name, part in table.items() if _all(part, dict)]
-    for name in lists:
-        if grid.count_expected(table[name][0], expect) > grid.count_expected(table, expect):
-            return table[name]
+    hits = {name: grid.count_expected(table[name][0], expect) for name in lists}
+    if (most := max(hits.values(), default=0)) > grid.count_expected(table, expect):
+        best, *others = (name for name in lists if hits[name] == most)
+        if others:
+            raise UserError(
+                f"{path} has records under both {best!r} and {others[0]!r}. "
+                "Join them into one list, or save the list that you want as a file of its own."
+            )
+        return table[best]
     if len(lists) == 1 and (len(table) == 1 or lists[0].lower() in _WRAPPERS):
         return table[lists[0]]
     if _all(parts, list) and len({len(part) for part in parts}) == 1:

@@ -14,6 +14,10 @@ from coupled.files import grid, limits
 
 Sheet = tuple[list[grid.Row], list[int], list[str]]  # rows that are not empty, their numbers, and doubts
 
+_LITERAL = re.compile(r'"[^"]*"|\\.')  # text in a number format
+_SPACER = re.compile(r"_.")  # a gap as wide as that character
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(?!\2")\d+)"')  # over several rows
+
 
 def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str, grid.Row]:
     """The first visible sheet that has the most of the expected columns."""
@@ -45,7 +49,15 @@ def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str,
 def _sheets(data: bytes, path: Path) -> dict[str, Sheet]:
     from openpyxl import load_workbook
 
-    limits.check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), path)
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    limits.check_size(sum(part.file_size for part in archive.infolist()), path)
+    for part in archive.namelist():  # openpyxl's streaming reader does not tell of merged cells
+        if part.startswith("xl/worksheets/") and (merged := _MERGED.search(archive.read(part))):
+            note(
+                f"{path} has cells merged over several rows, such as {merged[1].decode()}. Only the first "
+                "row holds the value, and the others are empty. Unmerge them and fill each row."
+            )
+            break
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         values, typed = (load_workbook(io.BytesIO(data), read_only=True, data_only=d) for d in (True, False))
@@ -87,8 +99,9 @@ def _text(cell: Any) -> str:
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
-    if cell.number_format.endswith("%"):
-        return f"{value * 100:.15g}%"
+    if "%" in (shown := _SPACER.sub("", cell.number_format)):
+        scale = 100 if "%" in _LITERAL.sub("", shown) else 1
+        return f"{value * scale:.15g}%"
     if value == int(value) and abs(value) < 1e18:
         return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
     return f"{value:.15g}"  # the digits that a spreadsheet shows

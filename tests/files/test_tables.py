@@ -64,6 +64,7 @@ FORMS = {
     "empty rows": "\n" + delimited(end="\n,,\n\n"),
     "empty columns": delimited(end=",,\n"),
     "header again": delimited() + "\ufeffid,question,answer\n",
+    "quoted header again": delimited() + '\ufeff"id","question","answer"\n',
     "total": delimited() + "Total,,3\n",
     "fence": f"```csv\n{delimited()}```\n",
     "gzip": gzip.compress(delimited().encode()),
@@ -107,11 +108,13 @@ def test_a_guess_is_never_silent(tmp_path, form, words):
         ('{"id": 9007199254740993}\n{"id": null}\n', "id", [9007199254740993, None]),
         ("question,A,B\nWhich word?,id,answer\nOr?,x,y\n", "A", ["id", "x"]),
         ("id,answer\na,1\nmean,1\nmean,0\n", "id", ["a", "mean", "mean"]),
+        ("| id | question |\n|---|:-:|\n| 1  | Why, then? |\n", "question", ["Why, then?"]),
+        ('{"ids": [{"id": 1}], "set": [{"id": 1, "question": "a"}]}', "question", ["a"]),
         ("question\n" + "x" * 300_000, "question", ["x" * 300_000]),
         ("question\nКакой город является столицей России?\n".encode("cp1251"), "question",
          ["Какой город является столицей России?"]),
     ],
-    ids=range(12),
+    ids=range(14),
 )  # fmt: skip
 def test_cells_stay_as_typed(tmp_path, content, column, cells):
     assert read(tmp_path, content)[column].tolist() == cells
@@ -127,6 +130,25 @@ def test_spreadsheet_cells_read_as_shown(tmp_path):
         row = read_table(tmp_path / "book.xlsx").iloc[0].tolist()
     assert row == ["007", "50%", "0.3", "4", "2024-01-02", "=1+1"]
     assert "E2 is a date" in notes[0] and "F2 is a formula" in notes[1]
+
+
+def test_merged_cells_are_pointed_out_and_a_literal_percent_sign_scales_nothing(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["model", "share"], ["a", 50], [None, 0.5]):
+        book.active.append(row)
+    book.active["B2"].number_format, book.active["B3"].number_format = "0\\%", "0.0%_)"
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "book.xlsx")
+    with collect_notes() as notes:
+        assert read_table(tmp_path / "book.xlsx")["share"].tolist() == ["50%", "50%"]
+    assert "A2:A3" in notes[0]
+
+
+def test_a_stray_separator_before_an_empty_last_cell_is_pointed_out(tmp_path):
+    with collect_notes() as notes:
+        read(tmp_path, "question,answer,remark\nWhy?,So,\nParis, or Rome?,Paris,\n")
+        read(tmp_path, "question,answer\nWhy?,So,\nHow?,Thus,\n")
+    assert len(notes) == 1 and "line 3" in notes[0]
 
 
 def test_the_sheet_with_the_expected_columns_is_read(tmp_path):
@@ -150,6 +172,9 @@ def test_a_short_row_is_pointed_out(tmp_path):
         ('id,question\n1,"never closed\n2,b\n', "line 2: a quoted cell"),
         ("id,answer,answer\n1,a,b\n", "two columns named 'answer'"),
         ('{"id": 1}\n{"id": 2\n', "starts on line 2"),
+        ("id,question,answer\n1,a,b\nid,answer,question\n2,b,a\n", "line 3.*another order"),
+        ("| id | question |\n|---|---|\n| 1 | a | b |\n", "line 3: 4 cells"),
+        (json.dumps({"dev": RECORDS[:1], "test": RECORDS}), "'dev' and 'test'"),
         ('{"id": 1}\n[2]\n', "record 2"),
         ('{"id": 1, "id": 2}', "two different values"),
         ("id\nné\n".encode() + b"caf\xe9\n", "line 3.*mixes encodings"),
@@ -160,7 +185,7 @@ def test_a_short_row_is_pointed_out(tmp_path):
         (FORMS["xlsx"][:-200], "not a readable xlsx"),
         (FORMS["gzip"][:-9], "damaged gzip"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(UserError, match=cause):
