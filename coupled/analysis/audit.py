@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="write the suspects for review (.csv, .jsonl, .parquet) or the data map (.html); may repeat",
+        help="write the suspects for review (.csv, .tsv, .jsonl, .parquet) or the map (.html); may repeat",
     )
     add("--corrections", metavar="FILE", help="apply a review, and show how scores and ranks move")
     options.add_level(parser)

@@ -76,8 +76,8 @@ def _print_pairs(pairs: "pd.DataFrame", level: float) -> None:
     shown[f"{level * 100:g}% interval"] = tables.interval(pairs["ci_low"], pairs["ci_high"], "+.4f")
     for name in ("se", "se_sampling", "p_adjusted"):
         shown[name] = pairs[name]
-    spans = tables.interval(pairs["saved_low"], pairs["saved_high"], ".0%")
-    saved = zip(tables.styled(pairs["saved"], ".0%"), spans, strict=True)
+    spans = tables.interval(pairs["saved_low"], pairs["saved_high"], "z.0%")
+    saved = zip(tables.styled(pairs["saved"], "z.0%"), spans, strict=True)
     shown["saved"] = [f"{share} ({span})" if span else share for share, span in saved]
     print_text()
     print_table(shown.dropna(axis="columns", how="all"))

@@ -26,7 +26,7 @@ _CURES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_sources(parser)
+    options.add_sources(parser, "a study folder")
     add = parser.add_argument
     add(
         "--judge", metavar="MODEL", help=f"the model to call (default: {DEFAULT_JUDGE}); needs OPENAI_API_KEY"

@@ -7,12 +7,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def add_sources(parser: argparse.ArgumentParser) -> None:
+def add_sources(
+    parser: argparse.ArgumentParser,
+    kinds: str = "a study folder, wandb://entity/project[/group], or a results file",
+) -> None:
     parser.add_argument(
         "sources",
         nargs="+",
         metavar="SOURCE",
-        help="a study folder, wandb://entity/project[/group], or a results file",
+        help=kinds,
     )
     parser.add_argument(
         "--where",

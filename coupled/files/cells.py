@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from coupled.errors import UserError
+from coupled.errors import UserError, note
 
 _WORDS = {
     **dict.fromkeys(("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"), math.nan),
@@ -53,6 +53,14 @@ def to_numbers(series: pd.Series, what: str) -> pd.Series:
                 "Write numbers with a decimal point and no thousands separator."
             )
     mark = next(iter(only), ".")
+    grouped = (
+        code for code, reading in enumerate(read) if abs(reading[mark]) > min(map(abs, reading.values()))
+    )
+    if (doubtful := next(grouped, None)) is not None:
+        note(
+            f"{what}: {place(doubtful)} was read as {read[doubtful][mark]:g}, since {place(only[mark])} "
+            "shows the decimal mark."
+        )
     values = np.array([reading[mark] for reading in read] + [math.nan])
     return pd.Series(values[codes], index=series.index, name=series.name)
 

@@ -127,7 +127,7 @@ def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
     elif embed and "response" in rows:
         answers = cluster_replies(rows["response"], owners, embed)
     else:
-        cure = "`analyze.py audit` clusters free text, given the extra: pip install 'coupled[embeddings]'."
+        cure = "`analyze.py audit` clusters free text, given the extra: pip install '.[embeddings]'."
         cure = cure if "response" in rows else "Add a column `answer`, or `response` for free text."
         note(f"{rows['dataset'].iloc[0]} has no answers to compare, so no consistency and no flags. {cure}")
         return table.assign(consistency=np.nan, answer=None, answer_share=np.nan)

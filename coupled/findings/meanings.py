@@ -32,7 +32,7 @@ def sentence_embedder(name: str) -> Embed:
         try:
             from sentence_transformers import SentenceTransformer
         except ImportError:
-            raise UserError("Embeddings need an extra: pip install 'coupled[embeddings]'.") from None
+            raise UserError("Embeddings need an extra: pip install '.[embeddings]'.") from None
         try:
             loaded = SentenceTransformer(
                 name, trust_remote_code=False, model_kwargs={"use_safetensors": True}

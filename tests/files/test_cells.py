@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coupled.errors import UserError
+from coupled.errors import Note, UserError
 from coupled.files.cells import to_numbers
 
 NAN = math.nan
@@ -56,3 +56,9 @@ def test_either_decimal_mark_gives_the_exact_value(numbers, mark):
     numbers = [0.5, *numbers]
     cells = pd.Series([repr(number).replace(".", mark) for number in numbers])
     assert to_numbers(cells, "score").tolist() == numbers
+
+
+@pytest.mark.parametrize("cells", [["0,5", "1.234"], ["0.5", "1,234"]])
+def test_a_mark_that_is_taken_for_thousands_is_pointed_out(cells):
+    with pytest.warns(Note, match="was read as 1234"):
+        to_numbers(pd.Series(cells), "score")
