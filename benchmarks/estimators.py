@@ -2,7 +2,7 @@
 
     python -m benchmarks.estimators [--out results/estimators] [--scale 2]
 
-Runs real sweeps of a model against its quantized copies; the default takes about 20 minutes on two cores.
+Runs real sweeps of a model against its quantized copies; the default takes about half an hour on one core.
 The folder resumes, so a larger --scale only adds questions. The independent estimate needs no run of its
 own: each model's samples have the same distribution in either mode, so its variance is that of one model
 plus that of the other, at the same cost per sample.
@@ -30,6 +30,7 @@ from coupled.stats.seeds import per_question
 ROOT = Path(__file__).parents[1]
 ERROR = 0.01  # the table gives what it takes to reach this
 RESAMPLES = 2000
+FEWEST = 5  # with fewer questions whose score varies, resampling them gives a range that is far too narrow
 BNB_SHARE = 0.12  # bitsandbytes is several times slower on a CPU, so it gets this share of the questions
 
 
@@ -95,51 +96,51 @@ def estimates(grid: Grid, pair: Pair) -> Iterator[tuple[str, Estimate | str]]:
     yield "cross", Estimate(means, within, 0 * within, seconds + scoring_seconds(grid, pair))
 
 
-def times_fewer(ratios: np.ndarray) -> str:
+def times_fewer(ratios: np.ndarray, ranged: bool) -> str:
     """The first ratio, with a 95% range from the others, which come from resampled questions."""
-    if np.isnan(ratios[0]):
+    if not np.isfinite(ratios[0]):
         return "unknown"
+    if not ranged:
+        return f"{ratios[0]:.1f} (?)"
     known = ratios[1:][~np.isnan(ratios[1:])]
     low, high = np.quantile(known, [0.025, 0.975], method="nearest")
     return f"{ratios[0]:.1f} ({low:.1f} to {high:.1f})"
 
 
-def lines(grid: Grid, pair: Pair, error: str) -> Iterator[list[str]]:
-    found = dict(estimates(grid, pair))
-    plain = found["independent"]
-    assert isinstance(plain, Estimate)
+def line(grid: Grid, pair: Pair, error: str) -> list[str]:
+    plain, coupled, cross = dict(estimates(grid, pair)).values()
+    assert isinstance(plain, Estimate) and isinstance(coupled, Estimate)
     questions = len(plain.means)
     seeds = pair.summary_a.count[pair.summary_a.count > 1].mean()
     drawn = np.random.default_rng(0).integers(questions, size=(1 + RESAMPLES, questions))
     drawn[0] = np.arange(questions)
-    accuracy = " / ".join(f"{np.nanmean(summary.mean):.1%}" for summary in (pair.summary_a, pair.summary_b))
-    start = [grid.setting["dataset"], pair.a.rpartition("+")[2], f"{questions} x {seeds:g}", accuracy]
-    for name, estimate in found.items():
-        if isinstance(estimate, str):
-            yield [*start, name, estimate, "", "", ""]
-            continue
-        variance = estimate.variance(error, drawn, seeds)
-        if not variance[0] or not plain.variance(error, drawn[:1], seeds)[0]:
-            yield [*start, name, "too little variance seen to tell", "", "", ""]
-            continue
+    accuracy = " / ".join(f"{np.nanmean(summary.mean):.0%}" for summary in (pair.summary_a, pair.summary_b))
+    cells = [grid.setting["dataset"], pair.a.rpartition("+")[2], f"{questions} x {seeds:g}", accuracy]
+    variance, ranged = plain.variance(error, drawn, seeds), np.count_nonzero(plain.within) >= FEWEST
+    if not variance[0]:
+        return [*cells, "no variance seen", "", "", ""]
+
+    def gain(estimate: Estimate, cost: float = 1) -> str:
         with np.errstate(divide="ignore", invalid="ignore"):
-            gain = plain.variance(error, drawn, seeds) / variance
-        samples = variance[0] / ERROR**2
-        gains = [times_fewer(gain), times_fewer(gain * plain.seconds / estimate.seconds)]
-        cost = [f"{samples:,.0f}", f"{samples * estimate.seconds:,.0f}"]
-        yield [*start, name, *cost, *(["1", "1"] if estimate is plain else gains)]
+            return times_fewer(variance / estimate.variance(error, drawn, seeds) / cost, ranged)
+
+    samples = variance[0] / ERROR**2
+    cells += [f"{samples:,.0f} in {samples * plain.seconds:,.0f} s", gain(coupled)]
+    if isinstance(cross, str):
+        print(f"{cells[0]}, {cells[1]}: {cross}", file=sys.stderr)
+        return [*cells, "withheld", ""]
+    return [*cells, gain(cross), gain(cross, cross.seconds / plain.seconds)]
 
 
 def print_tables(args: argparse.Namespace) -> None:
     with collect_notes():
         rows = load(args.out, where={"dataset": args.datasets, "mode": "coupled"})
         found = [(grid, pair) for grid in grids(rows) for pair in pairs(grid, args.model)]
-    header = ["Dataset", "Copy", "Questions x seeds", "Accuracy, copy / original", "Estimator", "Samples"]
-    header += ["Seconds", "Times fewer samples", "Times fewer seconds"]
+    header = ["Dataset", "Copy", "Questions x seeds", "Right, copy / original", "Independent needs"]
+    header += ["Coupled: times fewer", "Cross: times fewer samples", "Cross: times fewer seconds"]
     for error in ("se_sampling", "se"):
-        print(f"\nTo reach `{error}` = {ERROR}, with 95% ranges from resampling the questions:\n")
-        table = [line for grid, pair in found for line in lines(grid, pair, error)]
-        for cells in [header, ["---"] * len(header), *table]:
+        print(f"\nTo reach `{error}` = {ERROR}:\n")
+        for cells in [header, ["---"] * len(header), *(line(grid, pair, error) for grid, pair in found)]:
             print(f"| {' | '.join(cells)} |")
 
 
