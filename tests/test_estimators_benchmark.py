@@ -14,13 +14,12 @@ def test_the_derived_independent_variance_equals_that_of_an_independent_run():
     )
     unshared = rows.assign(score=rows["score"].where(rows["model"] == "a", other["score"]))
 
-    def samples(rows, error):
+    def figures(rows, error):
         [grid] = grids(normalize(rows))
-        return {
-            line[4]: line[5].replace(",", "") for line in estimators.lines(grid, grid.pair("a", "b"), error)
-        }
+        cells = estimators.line(grid, grid.pair("a", "b"), error)[4:7]
+        return [float(cell.split()[0].replace(",", "")) for cell in cells]
 
     for error in ("se", "se_sampling"):
-        derived, run = samples(rows, error), samples(unshared, error)
-        assert float(derived["independent"]) == pytest.approx(float(run["coupled"]), rel=0.12)
-        assert float(derived["independent"]) > float(derived["coupled"]) > float(derived["cross"])
+        (derived, coupled, cross), (run, no_gain, _) = figures(rows, error), figures(unshared, error)
+        assert derived == pytest.approx(run / no_gain, rel=0.12)
+        assert 1 < coupled < cross
