@@ -145,7 +145,7 @@ def _answer_codes(rows: pd.DataFrame, model: np.ndarray, examples: np.ndarray) -
     scoring = np.bincount(model, rows["score"]) > 0
     if (by_score := ~answered & (scoring | (not comparable))).any():
         note(f"{rows['dataset'].iloc[0]} has no answers to compare, so equal scores count as one answer.")
-        codes = np.where(by_score[model], pd.factorize(rows["score"])[0], codes).astype(np.int32)
+        codes[:] = np.where(by_score[model], pd.factorize(rows["score"])[0], codes)
     return codes
 
 
