@@ -42,10 +42,12 @@ class Chat:
             for index, piece in enumerate(self.pieces)
             if piece and piece.namespace == "special" and b"think" not in piece.data.lower()
         }
-        self._lead = tokenizer.encode("a", add_special_tokens=False)
+        texts = (piece.data for piece in self.pieces if piece and piece.namespace == "text")
+        word = next((data.decode() for data in texts if data.isalnum()), "a")  # any that it can spell
+        self._lead = tokenizer.encode(word, add_special_tokens=False)
         # A template writes the start token itself. A tokenizer that was saved for training may also
         # append an end token, after which the model would begin a new text.
-        wrapped = tokenizer.encode("a")
+        wrapped = tokenizer.encode(word)
         self._start = [] if self.templated else wrapped[: wrapped.index(self._lead[0])]
 
     @classmethod
