@@ -62,21 +62,25 @@ def programs(data: Path) -> None:
     assert len(set(map(to_program, replies))) == len(replies)
     scripts = [f"{code}\n{row['test']}\ncheck({row['entry_point']})" for row, code in cases]
 
-    def fresh(script: str) -> None:
-        subprocess.run([sys.executable, "-I", "-S", "-c", script], check=True, capture_output=True)
+    def fresh(*flags: str) -> None:
+        def run(script: str) -> None:
+            subprocess.run([sys.executable, *flags, "-c", script], check=True, capture_output=True)
 
-    def plain() -> None:
         with ThreadPoolExecutor(worker_count()) as pool:
-            list(pool.map(fresh, scripts))
+            list(pool.map(run, scripts))
 
     def ours() -> None:
         with closing(make_grader({"name": "code"})) as grader:
             assert all(grade.score == 1 for grade in grader.grade(replies))
 
-    baseline, sandboxed = seconds(plain), seconds(ours)
-    print(f"| {len(cases):,} programs, {worker_count()} at a time | seconds | share |\n|---|---:|---:|")
-    print(f"| a fresh `python -I -S` each, no sandbox | {baseline:.1f} | 1 |")
-    print(f"| the code grader, with start-up and extraction | {sandboxed:.1f} | {sandboxed / baseline:.2f} |")
+    own = seconds(ours)
+    print(f"| {len(cases):,} programs, {worker_count()} at a time | seconds | our share of that |")
+    print("|---|---:|---:|")
+    print(f"| the code grader, with start-up and extraction | {own:.1f} | 1 |")
+    for flags in ([], ["-I", "-S"]):
+        theirs, command = seconds(partial(fresh, *flags)), " ".join(["python", *flags])
+        print(f"| a fresh `{command}` each, no sandbox | {theirs:.1f} | {own / theirs:.2f} |")
+    print()
 
 
 def long_replies(data: Path) -> None:
