@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from coupled.graders.code.blocks import FILENAME, parse
 from coupled.graders.code.extract import context, extract
@@ -23,9 +23,19 @@ class CodeGrader:
 
     def grade(self, replies: Sequence[Reply]) -> list[Grade]:
         self._sandbox = self._sandbox or Sandbox(*self._settings)
-        programs = [to_program(reply) for reply in replies]
-        distinct = list(dict.fromkeys(filter(None, programs)))  # coupled variants often write the same
-        outcomes: dict[Program | None, str] = dict(zip(distinct, self._sandbox.run(distinct), strict=True))
+        programs: list[Program | None] = []
+        distinct: dict[Program, None] = {}  # coupled variants often write the same
+
+        def extracted() -> Iterator[Program]:
+            """One at a time, so that the first programs run while the later ones are read."""
+            for program in map(to_program, replies):
+                programs.append(program)
+                if program and program not in distinct:
+                    distinct[program] = None
+                    yield program
+
+        results = self._sandbox.run(extracted())
+        outcomes: dict[Program | None, str] = dict(zip(distinct, results, strict=True))
         return [
             Grade(
                 program.code if program else None,

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -115,7 +115,7 @@ class Sandbox:
             self._idle.put(server)
         self._threads = ThreadPoolExecutor(workers)
 
-    def run(self, programs: Sequence[Program]) -> list[str]:
+    def run(self, programs: Iterable[Program]) -> list[str]:
         return list(self._threads.map(self._run, programs))
 
     def close(self) -> None:
