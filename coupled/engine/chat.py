@@ -128,10 +128,6 @@ class Chat:
             raise UserError(f"The chat template of {self.name} refuses the prompt: {error}") from None
 
 
-def check_prompts(variant: Variant, items: Sequence[tuple[str, Prompt, int]]) -> None:
-    Chat.load(variant).encode(items)
-
-
 def _fixed_date(tokenizer: Any) -> dict[str, Any]:
     """Template arguments that stop the clock. Functions cannot be passed in, so a macro hides the clock's."""
     if not tokenizer.chat_template:
