@@ -56,6 +56,14 @@ def add_pass_at(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_direction(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--lower-is-better",
+        action="store_true",
+        help="the score is a loss, such as an error rate (default: what the source says, or else higher)",
+    )
+
+
 def filters(args: argparse.Namespace) -> dict[str, list[str]] | None:
     """`--where` as `coupled.load` takes it. A name may hold a comma, so the whole text counts too."""
     where: dict[str, list[str]] = {}
@@ -66,9 +74,11 @@ def filters(args: argparse.Namespace) -> dict[str, list[str]] | None:
 
 
 def load_rows(args: argparse.Namespace, text: bool = False) -> "pd.DataFrame":
+    from coupled.findings.direction import directed
     from coupled.results.sources import load
 
-    return load(args.sources, where=filters(args), text=text)
+    rows = load(args.sources, where=filters(args), text=text)
+    return directed(rows, getattr(args, "lower_is_better", False))
 
 
 def scored_rows(args: argparse.Namespace, rows: "pd.DataFrame") -> "pd.DataFrame":

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError, note
+from coupled.findings.direction import signs
 from coupled.results.rows import SETTING
 from coupled.stats.intervals import Bounds
 from coupled.stats.seeds import PerQuestion, per_question
@@ -44,8 +45,15 @@ class Grid:
     """One setting's rows. A cell is one question and seed; cells are sorted by question, then seed."""
 
     def __init__(
-        self, rows: pd.DataFrame, index: np.ndarray, setting: dict[str, Any], bounds: Bounds, name: str
+        self,
+        rows: pd.DataFrame,
+        index: np.ndarray,
+        setting: dict[str, Any],
+        bounds: Bounds,
+        name: str,
+        sign: int = 1,
     ) -> None:
+        self.sign = sign  # -1 if lower is better: `sign * difference` is then the gain of a over b
         self.setting, self.bounds, self._rows, self._name = setting, bounds, rows, name
         self.split = len(setting) > len(SETTING)  # this is only part of a setting, such as one subject
         model, names = _number(rows["model"], index)
@@ -164,9 +172,12 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
     order = np.argsort(group.astype(np.min_scalar_type(count)), kind="stable")
     parts = [part for part in np.split(order, np.cumsum(np.bincount(group))[:-1]) if graded[part].any()]
     settings = rows[keys].iloc[[part[0] for part in parts]]
-    bounds = _bounds(rows["dataset"], score)
+    bounds, sign = _bounds(rows["dataset"], score), signs(rows)
     for index, setting, name in zip(parts, settings.to_dict("records"), _names(settings), strict=True):
-        grid = Grid(rows, index, setting, bounds.get(setting["dataset"], (0.0, 1.0)), name)
+        scale = bounds.get(setting["dataset"], (0.0, 1.0))
+        grid = Grid(rows, index, setting, scale, name, int(sign[index[0]]))
+        if grid.sign < 0:
+            note(f"On {name}, lower is better.")
         if unscored := [model for model in grid.models if not grid.summaries[model].count.any()]:
             note(f"On {grid}, no sample of {', '.join(unscored)} has a score.")
         yield grid
