@@ -24,6 +24,10 @@ from coupled.graders.statements import (
     settle,
 )
 
+# An exact run stores sums over the tokens that `read_choice` takes for each option, and no regrading can mend
+# them. Raise this whenever a one-token reply is read otherwise: it is in the key of those runs.
+ONE_TOKEN_RULES = 1
+
 _MOST = r"most (?:\w+ )?(?:likely|accurate|appropriate|suitable|\w+ble)"
 _BEST = rf"(?:correct|right|best|better|final|closest|{_MOST})"
 _PICK = (
