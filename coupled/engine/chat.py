@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 from coupled.engine.checkpoint import TEMPLATE_DATE, fetch
 from coupled.engine.records import Prompt, Variant
 from coupled.errors import UserError
+from coupled.graders.thinking import MESSAGE_END, marks_in, opens_thinking
 from coupled.sampling.keys import token_keys, token_pieces, turn_end
 
 
@@ -37,11 +38,18 @@ class Chat:
         for part in (config, config.get_text_config()):
             ends.update(_as_list(getattr(part, "eos_token_id", None)))
         self.end_ids = {index for index in ends if index is not None and 0 <= index < len(self.pieces)}
-        self._hidden = self.end_ids | {
+        marks = marks_in(self.pieces)
+        self._hidden = (self.end_ids - marks.keys()) | {
             index
             for index, piece in enumerate(self.pieces)
-            if piece and piece.namespace == "special" and b"think" not in piece.data.lower()
+            if piece
+            and piece.namespace == "special"
+            and b"think" not in piece.data.lower()
+            and index not in marks
         }
+        self._message_ends = {index for index, mark in marks.items() if mark == MESSAGE_END}
+        if self._message_ends and self.templated and opens_thinking(self._apply([("user", "Hello")])):
+            self.end_ids -= self._message_ends  # the reply alone would not show that it is still thinking
         texts = (piece.data for piece in self.pieces if piece and piece.namespace == "text")
         word = next((data.decode() for data in texts if data.isalnum()), "a")  # any that it can spell
         self._lead = tokenizer.encode(word, add_special_tokens=False)
@@ -60,7 +68,8 @@ class Chat:
             options["gguf_file"] = variant.gguf_file
         try:
             config = AutoConfig.from_pretrained(folders.weights, **options)
-            tokenizer = AutoTokenizer.from_pretrained(folders.tokenizer, **options)
+            # Mistral's own backend, taken for a tekken.json, has no template or added tokens to read.
+            tokenizer = AutoTokenizer.from_pretrained(folders.tokenizer, mistral_format=False, **options)
         except (OSError, ValueError, KeyError) as error:
             if "trust_remote_code" in str(error):
                 raise UserError(
@@ -80,7 +89,7 @@ class Chat:
             texts = [self._render(prompt) for _, prompt, _ in items[start : start + 256]]
             ids = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
             for text, tokens in zip(texts, ids, strict=True):
-                opened = self.templated and text.rstrip().endswith(("<think>", "<thinking>", "[THINK]"))
+                opened = self.templated and opens_thinking(text)
                 encoded.append(Encoded(np.array(self._start + tokens, np.int32), opened))
         for (question_id, _, new), (tokens, _) in zip(items, encoded, strict=True):
             if not len(tokens):
@@ -94,11 +103,12 @@ class Chat:
         return encoded
 
     def decode(self, tokens: Sequence[int], stops: Sequence[str] = ()) -> str:
-        """The text up to any stop string, without special tokens other than thinking tags."""
+        """The text up to any stop string, without special tokens other than the marks of thinking."""
         # SentencePiece drops a text's first space, which in a completion may be indentation.
         lead = [] if self.templated else self._lead
         text = self._text([*lead, *(token for token in tokens if token not in self._hidden)])
         text = text[len(self._text(lead)) :] if lead else text
+        text = text.removesuffix(MESSAGE_END) if self._message_ends else text
         return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]
 
     def _text(self, tokens: list[int]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from coupled.engine.records import Draw
 from coupled.engine.work import Finished, Work
+from coupled.graders.thinking import MESSAGE_END, marks_in, strip_thinking
 from coupled.sampling.keys import Piece
 from coupled.sampling.noise import response_key, step_keys
 from coupled.sampling.picks import FREE, Picks
@@ -13,7 +14,10 @@ from coupled.sampling.sampler import Picked
 
 
 class Endings:
-    """Tells where a response ends: at an end token, or with a stop string."""
+    """Tells where a response ends: at an end token, or with a stop string.
+
+    An end token that also closes the thinking ends only a response that has finished thinking.
+    """
 
     def __init__(self, pieces: Sequence[Piece | None], end_ids: Iterable[int], stops: Iterable[str]) -> None:
         self._data = [piece.data if piece and piece.namespace != "special" else b"" for piece in pieces]
@@ -21,9 +25,17 @@ class Endings:
         self.is_end[list(end_ids)] = True
         last_bytes = {stop.encode()[-1] for stop in stops}
         self.may_stop = np.array([not last_bytes.isdisjoint(data) for data in self._data])
+        self._marks = {index: mark.encode() for index, mark in marks_in(pieces).items()}
+        self._shared = [
+            i for i, mark in self._marks.items() if mark == MESSAGE_END.encode() and self.is_end[i]
+        ]
+        self.is_end[self._shared], self.may_stop[self._shared] = False, True
 
     def has_stop(self, tokens: Sequence[int] | np.ndarray, stops: Sequence[str]) -> bool:
-        """Whether the last token completed a stop string."""
+        """Whether the last token completed a stop string, or closed a message that was no thinking."""
+        if tokens[-1] in self._shared:
+            text = b"".join(self._marks.get(token, self._data[token]) for token in tokens)
+            return strip_thinking(text.decode(errors="replace")) is not None
         reach = max((len(stop.encode()) for stop in stops), default=0)
         tail = b"".join(self._data[token] for token in tokens[-reach - 1 :])
         return any(stop.encode() in tail for stop in stops)

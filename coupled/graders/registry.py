@@ -13,7 +13,7 @@ from coupled.graders.custom import CustomGrader
 from coupled.graders.number import grade_number, parse_target
 from coupled.graders.records import Grade, Grader, Reply
 from coupled.graders.text import regex_rule, text_rule
-from coupled.graders.thinking import strip_thinking
+from coupled.graders.thinking import lost_its_marks, strip_thinking
 from coupled.tasks.question import Question
 
 Spec = Mapping[str, Any]
@@ -31,7 +31,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "none": {},
 }
 # Raise a grader's number whenever its rules change, so that stored grades are made again.
-RULES = {"choice": 1, "number": 1, "text": 1, "regex": 1, "code": 1, "instructions": 1, "none": 1}
+# A change to `strip_thinking` changes them all.
+RULES = {"choice": 2, "number": 2, "text": 2, "regex": 2, "code": 2, "instructions": 2, "none": 1}
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class RuleGrader:
     rule: Rule
 
     def grade(self, replies: Sequence[Reply]) -> list[Grade]:
-        return [self.rule(reply, strip_thinking(reply.text, reply.thinking_open) or "") for reply in replies]
+        return [
+            Grade(None, None)
+            if lost_its_marks(reply)
+            else self.rule(reply, strip_thinking(reply.text, reply.thinking_open) or "")
+            for reply in replies
+        ]
 
     def close(self) -> None:
         pass

@@ -1,17 +1,27 @@
+import json
+
+import numpy as np
 import pytest
 from tokenizers.processors import TemplateProcessing
 from transformers import GenerationConfig, LlamaConfig
 
 from coupled.engine.chat import Chat
-from coupled.engine.records import Prompt, Variant
+from coupled.engine.records import Draw, Prompt, Variant
+from coupled.engine.rows import Endings, Rows
+from coupled.engine.work import Work
 from coupled.errors import UserError
+from coupled.graders.records import Reply
+from coupled.graders.registry import make_grader
+from coupled.sampling.sampler import Picked
+from coupled.sampling.settings import Sampling
+from coupled.tasks.question import Question
 from tests.fixtures.checkpoints import TEMPLATE, byte_tokenizer, sentencepiece_tokenizer
 
 PROMPT = Prompt((("system", "Be brief."), ("user", "Why?")), "Why? Because")
 
 
 def chat_of(tokenizer, **variant):
-    return Chat(Variant("m", "m", **variant), tokenizer, LlamaConfig())
+    return Chat(Variant("m", "m", **variant), tokenizer, LlamaConfig(eos_token_id=1))
 
 
 def rendered(template, **variant):
@@ -59,6 +69,89 @@ def test_thinking_tags_are_noticed_and_kept():
     assert chat.encode([("q", PROMPT, 1)])[0].thinking_open
     assert not chat_of(byte_tokenizer()).encode([("q", PROMPT, 1)])[0].thinking_open
     assert chat.decode(tokenizer.encode("no</think> 4 .<|end|>")) == "no</think> 4 ."
+
+
+def thinker(marks, reply, opener, close):
+    """A chat whose template writes a past reply between `reply` and `close`."""
+    turn = (
+        "{% if m.role == 'assistant' %}"
+        + reply
+        + "{{ m.content }}"
+        + close
+        + "{% else %}{{ m.content }}{% endif %}"
+    )
+    template = (
+        "{% for m in messages %}"
+        + turn
+        + "{% endfor %}{% if add_generation_prompt %}"
+        + opener
+        + "{% endif %}"
+    )
+    tokenizer = byte_tokenizer(template=template)
+    tokenizer.add_tokens(marks, special_tokens=True)
+    return chat_of(tokenizer)
+
+
+def spoken(chat, script):
+    """The tokens of the script up to where generation ends, or all of them."""
+    tokens = chat.tokenizer.encode(script, add_special_tokens=False)
+    endings = Endings(chat.pieces, chat.end_ids, ())
+    draw = Draw(Sampling(max_new_tokens=len(tokens)), "", 0)
+    work = Work(0, "q", np.zeros(1, int), (), [(0, draw)])
+    rows = Rows(1, [work], endings)
+    seats = np.array([rows.add(work, 0, draw)])
+    for token in tokens:
+        _, done = rows.record(seats, Picked(np.array([token]), np.zeros(1), np.zeros(1, int)))
+        if done:
+            assert endings.could_give(done[0].tokens, (), len(tokens))
+            return done[0].tokens
+
+
+HARMONY = ["<|channel|>", "<|message|>", "<|return|>"], "<|channel|>final<|message|>"
+GEMMA = ["<|channel>", "<channel|>", "<turn|>", "<|think|>"], ""
+SOLAR = ["<|think|>", "<|content|>", "<|begin|>"], "<|content|>"
+ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"
+
+
+@pytest.mark.parametrize(
+    ("family", "opener", "opens", "closes", "end"),
+    [
+        (HARMONY, "<|start|>assistant", ANALYSIS, FINAL, "<|return|>"),
+        (HARMONY, "<|start|>assistant", ANALYSIS, FINAL, "<|end|>"),
+        (GEMMA, "", "<|channel>thought\n", "<channel|>", "<turn|>"),
+        (GEMMA, "<|channel>thought\n", "", "<channel|>", "<turn|>"),
+        (SOLAR, "<|begin|>assistant", "<|think|>", "<|end|><|begin|>assistant<|content|>", "<|end|>"),
+    ],
+)
+def test_thinking_in_special_tokens_neither_ends_the_reply_nor_is_graded(family, opener, opens, closes, end):
+    chat = thinker(*family, opener, end)
+    [(_, opened)] = chat.encode([("q", PROMPT, 1)])
+
+    def answer(script):
+        reply = Reply(Question("q", ""), chat.decode(spoken(chat, script)), thinking_open=opened)
+        return make_grader({"name": "text"}).grade([reply])[0].answer
+
+    assert answer(f"{opens}The answer is Lyon.{closes}Paris{end}Answer: Nice") == "paris"
+    assert answer(f"{opens}the answer is Lyon.") is None
+
+
+def test_a_shared_end_token_is_passed_over_where_the_prompt_opens_the_thinking():
+    chat = thinker(*HARMONY, ANALYSIS, "<|end|>")
+    assert chat.decode(spoken(chat, f"a{FINAL}b<|end|></s>c")) == f"a{FINAL}b"
+
+
+def test_the_same_tokens_are_dropped_where_they_mark_no_thinking():
+    chat = thinker(["<|content|>", "<|message|>"], "", "", "<|end|>")
+    assert chat.decode(spoken(chat, "<|start|>a<|content|>b<|message|><|end|>c")) == "ab"
+
+
+def test_a_tekken_file_does_not_switch_to_mistral_s_own_tokenizer(make_checkpoint, tmp_path, monkeypatch):
+    from transformers.integrations.mistral import tokenizer as mistral
+
+    make_checkpoint(tmp_path, "mistral")
+    (tmp_path / "tekken.json").write_text(json.dumps({}))
+    monkeypatch.setattr(mistral, "is_mistral_common_available", lambda: True)
+    assert Chat.load(Variant("m", str(tmp_path))).templated
 
 
 def test_a_completion_keeps_its_indentation(tmp_path):

@@ -9,7 +9,7 @@ from coupled.graders.code.blocks import FILENAME, parse
 from coupled.graders.code.extract import context, extract
 from coupled.graders.code.sandbox import Program, Sandbox
 from coupled.graders.records import Grade, Reply
-from coupled.graders.thinking import strip_thinking
+from coupled.graders.thinking import lost_its_marks, strip_thinking
 from coupled.tasks.question import Question
 
 
@@ -37,12 +37,14 @@ class CodeGrader:
         results = self._sandbox.run(extracted())
         outcomes: dict[Program | None, str] = dict(zip(distinct, results, strict=True))
         return [
-            Grade(
+            Grade(None, None)
+            if lost_its_marks(reply)
+            else Grade(
                 program.code if program else None,
                 float(outcomes.get(program) == "passed"),
                 {"timeout": float(outcomes.get(program) == "timeout")},
             )
-            for program in programs
+            for reply, program in zip(replies, programs, strict=True)
         ]
 
     def close(self) -> None:
