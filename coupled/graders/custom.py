@@ -1,91 +1,106 @@
-"""Grades with the user's own function, named by its dotted path."""
+"""Grades with the user's own function, named by its dotted path.
 
-import inspect
+The function runs in a process of its own. Only there can a hang be stopped, even one that holds the
+interpreter's lock, and no module is left over from before an edit.
+"""
+
 import math
-import numbers
 import os
-import pkgutil
+import signal
+import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from coupled.digest import digest
-from coupled.errors import UserError
+from coupled.errors import UserError, note
 from coupled.graders.records import Grade, Reply
-from coupled.graders.thinking import strip_thinking
+from coupled.graders.thinking import lost_its_marks, strip_thinking
+
+TIMEOUT = 600.0  # seconds for one reply, unless `_timeout_` is set
+_START = "import sys; sys.path[:] = sys.argv[2:]; from coupled.graders.custom_worker import serve; serve()"
+_KEPT = "The responses are kept: mend the function and run the same command again."
 
 
 class CustomGrader:
     """Calls `function(response, target, **settings)`, with `question=` too if it has that parameter.
 
     The function returns a score, or a dict with `score`, perhaps `answer`, and any further numbers.
+    The setting `_timeout_` is ours: it neither reaches the function nor changes the version.
     """
 
     def __init__(self, path: str, settings: dict[str, Any]) -> None:
-        self._path, self._settings = path, settings
-        self._function = _import(path)
-        try:
-            signature = inspect.signature(self._function)
-            self._wants_question = "question" in signature.parameters
-            signature.bind("", "", **settings, **({"question": None} if self._wants_question else {}))
-        except (TypeError, ValueError) as error:
-            call = ", ".join(["response", "target", *(f"{key}=..." for key in settings)])
-            raise UserError(f"The grader {path} must be a function that takes ({call}): {error}.") from None
-        self.version = f"custom-{digest(path, settings, _source(self._function))}"
+        self._path, settings = path, dict(settings)
+        self._timeout = settings.pop("_timeout_", TIMEOUT)
+        if type(self._timeout) not in (int, float) or not 0 < self._timeout < math.inf:
+            raise UserError(
+                f"A grader's _timeout_ must be a number of seconds above 0, not {self._timeout!r}."
+            )
+        self._pipe, theirs = Pipe()
+        with theirs:
+            folders = [*sys.path, os.getcwd()]  # an installed command does not look in the working folder
+            command = [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, folders)]
+            self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True)
+        self._stop = weakref.finalize(self, _stop, self._process, self._pipe)
+        self.version: str = self._ask((path, settings), max(self._timeout, TIMEOUT), "its import")
 
     def grade(self, replies: Sequence[Reply]) -> list[Grade]:
         return [self._grade(reply) for reply in replies]
 
     def close(self) -> None:
-        pass
+        self._stop()
 
     def _grade(self, reply: Reply) -> Grade:
-        question = reply.question
+        if lost_its_marks(reply):
+            return Grade(None, None)
         text = strip_thinking(reply.text, reply.thinking_open)
         if text is None:
             return Grade(None, 0.0)
-        extra = {"question": question} if self._wants_question else {}
-        try:
-            result = self._function(text, question.target, **self._settings, **extra)
-        except (Exception, SystemExit) as error:
-            raise UserError(
-                f"The grader {self._path} failed on question {question.id}: {error!r}. "
-                "The responses are kept: mend the function and run the same command again."
-            ) from error
-        fields = dict(result) if isinstance(result, Mapping) else {"score": result}
-        answer = fields.pop("answer", text.strip() or None)
-        unscored = isinstance(result, Mapping) and "score" in fields and fields["score"] is None
-        if "score" not in fields or not all(
-            _is_number(v) or (k == "score" and unscored) for k, v in fields.items()
-        ):
-            raise UserError(
-                f"The grader {self._path} gave {repr(result)[:80]} for question {question.id}. Return "
-                "a finite number, True or False, or a dict with 'score' and perhaps 'answer' and numbers."
+        grade, unseen = self._ask(replace(reply, text=text), self._timeout, f"question {reply.question.id}")
+        if unseen:
+            note(
+                f"The grader {self._path} loads {', '.join(unseen)} in a way that cannot be foreseen, so an "
+                "edit there keeps the old grades. Import it at the top of the grader's module."
             )
-        score = fields.pop("score")
-        extras = {str(name): float(value) for name, value in fields.items()}
-        return Grade(None if answer is None else str(answer), None if unscored else float(score), extras)
+        return grade
+
+    def _ask(self, request: object, limit: float, subject: str) -> Any:
+        limit = min(limit, 1e6)  # the most that `poll` takes
+        try:
+            self._pipe.send((request, limit))
+            if not self._pipe.poll(limit):
+                _kill(self._process)
+                raise UserError(
+                    f"The grader {self._path} did not finish {subject} in {limit:g} s, and was stopped. "
+                    f"{_KEPT} If it needs longer, give +dataset.grader._timeout_=SECONDS to a sweep, or "
+                    "--set _timeout_=SECONDS to `analyze.py grade`."
+                )
+            answer = self._pipe.recv()
+            if isinstance(answer, UserError):
+                raise UserError(f"{answer} {_KEPT}" if isinstance(request, Reply) else str(answer))
+            return answer
+        except BaseException as error:
+            self.close()
+            if isinstance(error, EOFError | OSError):
+                raise UserError(
+                    f"The grader {self._path} crashed on {subject}, "
+                    f"with status {self._process.returncode}. {_KEPT}"
+                ) from None
+            raise
 
 
-def _import(path: str) -> Callable[..., Any]:
-    if os.getcwd() not in sys.path:  # an installed command does not look in the working folder
-        sys.path.append(os.getcwd())
-    try:
-        return pkgutil.resolve_name(path)
-    except Exception as error:
-        raise UserError(
-            f"The grader {path!r} cannot be imported: {error!r}. Name it as module.function, "
-            "with the module in the working folder or on PYTHONPATH."
-        ) from error
+def _stop(process: subprocess.Popen[bytes], pipe: Connection) -> None:
+    """Let the worker run its exit handlers, then end all that it started."""
+    pipe.close()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(5)
+    _kill(process)
+    process.wait()
 
 
-def _source(function: Callable[..., Any]) -> str:
-    """The text of the function's module, so that an edit to it or to a helper there makes grades stale."""
-    file = getattr(inspect.getmodule(function), "__file__", None)
-    return Path(file).read_bytes().decode(errors="replace") if file and os.path.isfile(file) else ""
-
-
-def _is_number(value: Any) -> bool:
-    value = value.item() if getattr(value, "shape", None) == () else value  # a NumPy scalar
-    return isinstance(value, numbers.Real) and math.isfinite(value)
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
