@@ -20,6 +20,7 @@ from coupled.graders.statements import (
     is_meant,
     last_stated,
     own_part,
+    plain_headings,
     sentence_from,
     settle,
 )
@@ -104,7 +105,7 @@ def _opens_with_option(text: str, options: Options) -> bool:
 
 
 def _read(text: str, options: Options, cut_off: bool) -> int | None:
-    text = options.clean(text)
+    text = options.clean(plain_headings(text))
     statements = [
         *last_stated(text, _stated(text, options)),
         *_called_right(text, options),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
 
 from coupled.graders.quantities import BOLD, Quantity, clean, find_quantities, format_number, parse_number
 from coupled.graders.records import Grade, Reply
@@ -21,6 +22,7 @@ from coupled.graders.statements import (
     is_meant,
     last_stated,
     own_part,
+    plain_headings,
     sentence_from,
     settle,
 )
@@ -39,13 +41,14 @@ _DIRECT = re.compile(
 )
 _REASON = re.compile(
     r",? \b(?:because|since|(?<=, )(?:as(?! well)|when)|which(?=.* (?:than|as)\b)|not(?! only)"
-    r"|rather than|instead of|given that|assuming)\b|;",
+    r"|rather than|instead of|given that|assuming)\b|;(?! ?-?[\d.]+(?:[;.)]|$))",
     re.I,
 )
 _BRACKETS = re.compile(r" \([^()]*\)(?! ?[-+×*/÷=])")
 _HEDGE = re.compile(
     r"%?(?: [a-z]+)?,? \(?(?:or|to)(?: maybe| possibly| perhaps| about)? |, (?=\S+,? (?:or|and) )", re.I
 )
+_COMMA = re.compile(r"(?: ?[,;] ?\+?|,? and )(?:[a-z] ?= ?)?")
 _OPERATOR = re.compile(r"%?\)? ?(?:[+×*÷]|[-x/](?= )|plus|minus|times|(?:divided|multiplied) by) ?\(?")
 _ADJUNCT = re.compile(
     r"\b(?:after|in|for|over|per|every|each|from|at|on|with|among|across|during|within|than|of|all|by"
@@ -98,7 +101,7 @@ def parse_target(target: str) -> Fraction | None:
 def read_number(text: str, question: str = "", cut_off: bool = False) -> Fraction | None:
     given = _given(question)
     text, ran_on = own_part(text, question, lambda part: bool(_HAS_RESULT.search(part)))
-    marked = _without_numbering(clean(text))
+    marked = _without_numbering(clean(plain_headings(text)))
     bold = [span.replace(BOLD, "") for span in re.findall(f"{BOLD}[^{BOLD}\n]{{1,80}}{BOLD}", marked)]
     text = marked.replace(BOLD, "")
     cut_off = cut_off and not ran_on
@@ -308,17 +311,27 @@ def _is_broken_down(clause: str, numbers: list[Quantity]) -> bool:
 
 
 def _sole_value(clause: str, numbers: list[Quantity], place: int) -> Fraction | None:
-    """The number's value, or None if it is one of two on offer or part of a sum that is not worked out."""
+    """The number's value, or None if it is one of several, or part of a sum that is not worked out."""
+    if _is_list(clause, numbers):
+        return None
     for left, right in zip(numbers[max(place - 1, 0) :], numbers[max(place, 1) : place + 2], strict=False):
         between, before = clause[left.end : right.start], clause[max(left.start - 8, 0) : left.start]
-        pair = between in (", ", " and ") and len(numbers) == 2 and not clause[right.end :].strip(".")
-        pair = pair and bool(_DIRECT.fullmatch(clause, 0, left.start))
-        hedged = (pair or _HEDGE.fullmatch(between)) and not before.endswith("from ")
+        hedged = _HEDGE.fullmatch(between) and not before.endswith("from ")
         if hedged and left.value != right.value and not _is_restated(clause, left, right):
             return None
         if _OPERATOR.fullmatch(between) or (between == " and " and before.endswith("between ")):
             return None
     return numbers[place].value
+
+
+def _is_list(clause: str, numbers: list[Quantity]) -> bool:
+    """Whether the clause is nothing but differing numbers, as in "(1, 2, 3)" and "x = 3 and x = 4"."""
+    return (
+        len({number.value for number in numbers}) > 1
+        and bool(_DIRECT.fullmatch(clause, 0, numbers[0].start))
+        and all(_COMMA.fullmatch(clause, left.end, right.start) for left, right in pairwise(numbers))
+        and not re.search(r"[\w%]", clause[numbers[-1].end :])
+    )
 
 
 def _is_restated(clause: str, left: Quantity, right: Quantity) -> bool:

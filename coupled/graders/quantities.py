@@ -57,15 +57,15 @@ _NUMBER = re.compile(
     """,
     re.I | re.X,
 )
-# What makes a number a mere piece: of a time, a range, a date, a power, a root or a formula.
+# What makes a number a mere piece: of a time, a range, a list, a date, a power, a root or a formula.
 _PIECE_BEFORE = re.compile(
-    r"(?:\d[:/^–-]|\\sqrt ?[{(]?|√ ?\(?|\bsqrt\(|\\frac\{|\}\{|π/|\\pi/|\^[({]?-)\Z"
+    r"(?:\d[:/^–,-]|(?:±|\\pm|\+/-?) ?|\\sqrt ?[{(]?|√ ?\(?|\bsqrt\(|\\frac\{|\}\{|π/|\\pi/|\^[({]?-)\Z"
     r"|(?:\\overline\{|\b[nxyz] [-+] )\Z"
 )
 # Two units in a row, as in "2 hours 30 minutes".
 _LARGER_UNIT = re.compile(r"\d (?:hours?|feet|foot),? (?:and )?\Z")
 _PIECE_AFTER = re.compile(
-    r"[:/–-]\d|\^(?!\{?\\circ)| ?(?:\\pi|π|\\sqrt|√)|\}\{|\.?\\overline"
+    r"[:/–-]\d|,[-–+]\$?\.?\d|\^(?!\{?\\circ)| ?(?:\\pi|π|\\sqrt|√)|\}\{|\.?\\overline"
     r"| hours?,? (?:and )?\d+ min| f[eo]{2}t,? (?:and )?\d+ in"
 )
 # Only as the whole of what a sentence ends on: "$2 a dozen" and "half of them" are no such numbers.
@@ -84,7 +84,7 @@ class Quantity:
 
 def clean(text: str) -> str:
     """The text with each number in one plain spelling."""
-    text = re.sub(r"(?<=\d)(?:\{,\}|,\\!|\\[,; ]|['’_\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ",", text)
+    text = re.sub(r"(?<=\d)(?:\{,\}|,\\! ?|\\[,; ]|['’_\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ",", text)
     text = re.sub(r"(?<=\d)\{([,.])\}(?=\d)", r"\1", text)
     text = re.sub(r"<<[^<>\n]{0,200}>>", "", text)  # the calculator notes of GSM8K
     text = re.sub(r"\\(?:textbf|mathbf)\{([^{}]{0,80})\}", r"**\1**", text)

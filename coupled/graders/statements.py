@@ -65,6 +65,13 @@ _NEXT_QUESTION = re.compile(
 )
 # A cue, or a single line that opens with a label or a number.
 _ANSWERS = re.compile(rf"{ANSWER_CUE}|\\boxed|\A\W{{0,9}}[\w,]{{1,9}}(?:[.)*][^\n]*)?\Z", re.I)
+_HEADING = re.compile(r"^ ?(#{2,6}) +(\S[^\n]*)", re.M)
+_OPTION_TITLE = re.compile(r"\W{0,2}(?:(?i:option|choice) \(?[A-Z]\b|\(?[A-Za-z][.):](?: |\W*$)|[A-Z]\W*$)")
+_ASKS = re.compile(
+    r"\?|\b(?:what|which|who|how|find|compute|calculate|solve|determine|evaluate|simplify|write|give|prove)\b"
+    r"|\n\W*(?:answer|solution|options|choices|a)\W{0,2}[:.)]",
+    re.I,
+)
 _OTHER_CASE = re.compile(
     r"(?:^|[.!?] )\(?(?:(?:however|but|note(?: that)?)[,:]? )?(?:if|had|otherwise|without)\b"
     r"(?:[^.!?\n]|\.\d)*\bwould\b[^.!?\n]*\Z",
@@ -150,12 +157,16 @@ def sentence_from(text: str, start: int) -> str:
 def own_part(text: str, question: str, states_answer: Callable[[str], bool]) -> tuple[str, bool]:
     """The reply up to where it runs on into a question of its own, and whether it does.
 
-    A heading such as "Question:" is no such place when it only restates the question that was asked.
+    A heading such as "Question:" is no such place when it only restates the question that was asked, or
+    opens a remark within the working.
     """
     restated = False
     for heading in islice(_NEXT_QUESTION.finditer(text), 4):
         before, after = text[: heading.start()].rstrip(), text[heading.end() : heading.end() + REACH]
-        if _ANSWERS.search(before) and states_answer(before):
+        answered = bool(_ANSWERS.search(plain_headings(before)))
+        if _is_remark(heading, answered):
+            continue
+        if answered and states_answer(before):
             return before, True
         if heading["weak"]:  # ends only a reply that has answered
             continue
@@ -164,6 +175,46 @@ def own_part(text: str, question: str, states_answer: Callable[[str], bool]) -> 
             return before, True
         restated = True
     return text, False
+
+
+def _is_remark(heading: re.Match[str], answered: bool) -> bool:
+    """As in "Problem: that leaves 2 over" and "Question: does 6 fit? No", after which the working goes on."""
+    after = heading.string[heading.end() : heading.end() + 5 * REACH].lstrip("* ")
+    line, _, below = after.partition("\n")
+    if not re.fullmatch(r"(?i)\W*(?:question|problem)\W*", heading[0]) or not line:
+        return False
+    refers_back = re.match(r"(?i)(?:that|this|these|it|we|our|i)\b", line)
+    if re.match(r"[^?\n]*\?\W*(?:Yes|No)\b[^\w\n]*\w", after):
+        return not answered
+    asks = _ASKS.search(line) or _ASKS.search(f"\n{below.lstrip()}".partition("\n\n")[0])
+    return bool(
+        below.strip() and not asks and (refers_back or not answered and "problem" in heading[0].lower())
+    )
+
+
+def plain_headings(text: str) -> str:
+    """The text with no Markdown heading that could pass for GSM8K's "#### 18", or for a chosen option."""
+    headings = list(_HEADING.finditer(text)) if "##" in text else []
+    if not headings:
+        return text
+    end = len(text.rstrip())
+    titles = {heading[2].strip() for heading in headings if heading.end() < end}  # those with text below
+    options = {title for title in titles if _OPTION_TITLE.match(title)}
+    numbers = {title for title in titles if not re.search(r"[^\W\d]", title)}
+    several_numbers = len(numbers) > 1 and not _CORRECTION.search(text)
+    structured = len(titles) > 1 or re.search(r"(?i)\banswer|\\boxed", text[: headings[0].start()])
+
+    def replace(heading: re.Match[str]) -> str:
+        title, heads = heading[2].strip(), heading.end() < end
+        words = len(title.split()) if re.search(r"[^\W\d]{2}", title) else 0
+        # The options are gone through one by one. A last line that repeats one, or is a bare label, picks it.
+        picks = not heads and (title in options or words < 2)
+        if _OPTION_TITLE.match(title) and len(options) > heads and not picks:
+            return f"§ {title}"
+        is_title = several_numbers if title in numbers else words > 2 or words and structured
+        return f"### {title}" if heading[1] == "####" and heads and is_title else heading[0]
+
+    return _HEADING.sub(replace, text)
 
 
 def _echoes(asked: str, question: str) -> bool:

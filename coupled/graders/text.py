@@ -7,14 +7,27 @@ from unicodedata import normalize
 
 from coupled.errors import UserError
 from coupled.graders.records import Grade, Reply
-from coupled.graders.statements import ANSWER_CUE, BOX, END_BOX, own_part, unwrap
+from coupled.graders.statements import (
+    ANSWER_CUE,
+    BOX,
+    END_BOX,
+    REACH,
+    corrects,
+    own_part,
+    plain_headings,
+    unwrap,
+)
 
 _STATED = re.compile(rf"{ANSWER_CUE} ?\n?|{BOX}", re.I)
 _WRAPPERS = ("**", "__", "*", "`", '"', "'")
+_TRUTHS = {"true": ("false", "true"), "false": ("false", "true"), "yes": ("no", "yes"), "no": ("no", "yes")}
+_TRUTH = re.compile(
+    r"(?<![\w-])(?:(?P<true>yes|true)|no|false)[*_\"'`]*(?:$|[.,;:!\n]| [-–—(]| because\b)", re.I
+)
 
 
 def text_rule(ignore_case: bool) -> Callable[[Reply, str], Grade]:
-    """Right if the whole reply, or the answer that it states last, is the target."""
+    """Right if the whole reply, or the answer that it states last, is the target. Yes stands for true."""
 
     def canonical(text: str) -> str:
         text = " ".join(normalize("NFC", text).replace("’", "'").split())
@@ -31,6 +44,8 @@ def text_rule(ignore_case: bool) -> Callable[[Reply, str], Grade]:
         answer = canonical(text)
         if answer != target and (stated := _stated(text)):
             answer = canonical(stated)
+        if ignore_case and target in _TRUTHS and (truth := _truth(_stated(text) or text)) is not None:
+            answer = _TRUTHS[target][truth]
         return Grade(answer or None, None if target is None else float(bool(answer) and answer == target))
 
     return grade
@@ -57,9 +72,25 @@ def regex_rule(pattern: str, ignore_case: bool) -> Callable[[Reply, str], Grade]
     return grade
 
 
+def _truth(text: str) -> bool | None:
+    """The yes or no with which a text opens, as in "Yes, it does", unless it goes on to the opposite."""
+    text = text.strip().lstrip("*_\"'`")[: 2 * REACH]
+    said = list(_TRUTH.finditer(text))
+    if not said or said[0].start() or corrects(text, said[0].end(), len(text)):
+        return None
+    truth = bool(said[0]["true"])
+    # "No, that is not true." agrees with itself.
+    opposed = [
+        other
+        for other in said
+        if bool(other["true"]) != truth and not text.endswith("not ", 0, other.start())
+    ]
+    return None if opposed else truth
+
+
 def _stated(text: str) -> str | None:
     """The rest of the line after the last "Answer:", or the content of the last box."""
-    text = unwrap(re.sub(r"\*\*([^*\n]{1,400})\*\*", r"\1", text))
+    text = unwrap(re.sub(r"\*\*([^*\n]{1,400})\*\*", r"\1", plain_headings(text)))
     cue = deque(_STATED.finditer(text), maxlen=1)
     if not cue:
         return None

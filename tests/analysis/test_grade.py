@@ -34,6 +34,14 @@ def test_every_case_gets_its_answer_and_score(grade):
     assert graded == [(case["expected"], case["correct"]) for case in cases]
 
 
+def test_each_further_kind_of_reply_is_read(grade, tmp_path):
+    cases = map(json.loads, (CASES / "more-answers.jsonl").read_text().splitlines())
+    cases = [case for case in cases if case["grader"] != "math"]
+    for case, line in zip(cases, grade(written(tmp_path / "cases.jsonl", *cases)), strict=True):
+        wanted = case.get("expected", line["answer"]), case.get("correct")
+        assert (line["answer"], line["score"]) == wanted, case["response"]
+
+
 def test_a_field_is_found_however_it_is_spelt(grade, tmp_path):
     record = {"Grader": "number", "Response": "The answer is 12", "Target": 12, "Finish Reason": "length"}
     assert grade(written(tmp_path / "cut.jsonl", record))[0]["answer"] is None

@@ -185,6 +185,14 @@ def test_every_phrasing_reads_the_same_under_every_label(enumerator):
         ("Answer:\nA. copper\nB. iron\nC. zinc\nD. silver", None),
         ("The options are:\nA. copper\nB. iron\nC. zinc\nD. silver", None),
         ("#### A. copper is red\n#### B. iron rusts", None),
+        ("#### A\nToo soft.\n#### B\nIt rusts.\n#### C\nNo.\n\nSo it is B.", "B"),
+        ("### (C) zinc\nNo.\n### (A) copper\nNo.\n\nThat leaves B.", "B"),
+        ("#### Option A\nNo.\n#### Option C\nNo.\n\nSo it is B.", "B"),
+        ("#### A. copper\nNo.\n#### B. iron\nMaybe.\n#### C. zinc", None),
+        ("#### A. copper\nNo.\n#### B. iron\nIt rusts.\n#### C. zinc\nNo.\n#### B", "B"),
+        ("#### B. iron\nIt rusts in damp air.", "B"),
+        ("The answer is B.\n\n#### A. copper\nIt only tarnishes.", "B"),
+        ("I cannot say.\n\nProblem: This metal is red\nA. copper\nB. iron\nAnswer: A", None),
         ("The closest option is zinc, which is not correct.", None),
         ("Answer: B\n\nA is a common wrong answer.", "B"),
         ("Answer: B. A common wrong answer is C.", "B"),
@@ -339,3 +347,15 @@ def test_mmlu_pro_outputs_that_end_on_their_answer_are_read(real_data):
                 assert read(text, shown) == letter, text[-200:]
                 checked += 1
     assert checked > 1500
+
+
+def test_the_published_agreement_with_mmlu_pro_holds(real_data):
+    def lines(name):
+        return map(json.loads, real_data(f"mmlu_pro/{name}.jsonl").read_text().rstrip("\n").split("\n"))
+
+    asked = {row["question_id"]: (row["options"], row["question"]) for row in lines("test-sample")}
+    agreed = 0
+    for row in lines("model-outputs"):
+        options, question = asked[row["question_id"]]
+        agreed += read(row["response"], options, question=question) == row["pred"]
+    assert agreed == 1989

@@ -193,6 +193,26 @@ def test_each_spelling_is_read_whole_or_not_at_all(form):
         ("The answer is $x + 5$.", None),
         ("It depends on how many of the 30 are absent.", None),
         ("Problem: She has 16 eggs and uses 7.\nSolution: 16 - 7 = 9", "9"),
+        ("Take 12 rows.\n\n**Problem:** Two seats are left over.\n\nSo we take 10 rows.", "10"),
+        ("The answer is 12.\n\nProblem: This leaves 2 over.\nSo the answer is 10.", "10"),
+        ("So x = 6.\n\nQuestion: Is that allowed?\nNo, the limit is 5.\nThe answer is 5.", "5"),
+        ("So she has 24.\n\nProblem: It takes 3 hours. How long do two take?\nThe answer is 6.", "24"),
+        ("So she has 24.\n\nProblem: Find the sum of 3 and 4.\n\nThe answer is 7.", "24"),
+        ("So she has 24.\n\nProblem: Tom has 3 pens.\nHe buys 4. How many?\nThe answer is 7.", "24"),
+        ("The answer is 85.\n#### 3 checks\nAll hold.", "85"),
+        ("#### Monday\n3 + 4 = 7\n#### Tuesday\n7 + 2 = 9\n#### 9\nThat took 2 steps.", "9"),
+        ("#### Monday\n3 + 4 = 7\n#### Tuesday\n7 + 2 = 9\n#### 9 eggs", "9"),
+        ("#### 2019\nShe saved 300.\n#### 2020\nShe saved 450.\n#### 750", "750"),
+        ("9 * 2 = 18\n#### 18 dollars\nThat took 2 steps.", "18"),
+        ("#### 16\nWait, I missed two.\n#### 18\nThat took 2 steps.", "18"),
+        ("\\boxed{3, 5, 7}", None),
+        ("So the point is \\boxed{(8, -2)}.", None),
+        ("The answer is 3; 5.", None),
+        ("The answer is x = 3, x = -5.", None),
+        ("The roots are 3,-5.", None),
+        ("\\boxed{\\pm 3}", None),
+        ("The answer is 3, 5 is too many.", "3"),
+        ("The answer is 0.5, 1/2.", "0.5"),
     ],
 )
 def test_reply(text, expected):
@@ -271,4 +291,4 @@ def test_gsm8k_labels_are_reproduced(real_data):
         target = parse_target(row["ground_truth"].rpartition("A: ")[2])
         for made in (value for value in row.values() if isinstance(value, dict)):
             agreed.append((read_number(made["solution"], row["question"]) == target) == made["is_correct"])
-    assert len(agreed) == 5276 and sum(agreed) >= 0.995 * 5276
+    assert len(agreed) == sum(agreed) == 5276

@@ -49,3 +49,26 @@ def test_regex_compares_the_group_of_the_last_match():
 
 def test_regex_with_no_target_asks_only_for_a_match():
     assert [grade(text, None, name="regex", pattern=r"\d*").score for text in ("a 12 b", "none")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "expected"),
+    [
+        ("Yes", "true", Grade("true", 1)),
+        ("**No**, that is not true.", "False", Grade("false", 1)),
+        ("No - it has no wings.", "True", Grade("false", 0)),
+        ("It flies, so the answer is true.", "yes", Grade("yes", 1)),
+        ("Yes. Wait, it is extinct. Answer: No", "False", Grade("false", 1)),
+        ("No one knows.", "False", Grade("no one knows", 0)),
+        ("Yes and no.", "True", Grade("yes and no", 0)),
+        ("Yes, or no.", "True", Grade("yes, or no", 0)),
+        ("Yes. Sorry, it does not.", "True", Grade("yes. sorry, it does not", 0)),
+        ("Yes", "Paris", Grade("yes", 0)),
+    ],
+)
+def test_yes_and_no_stand_for_true_and_false(text, target, expected):
+    assert grade(text, target, name="text") == expected
+
+
+def test_a_heading_is_no_stated_answer():
+    assert grade("Answer: Paris\n\n#### Why not Lyon\nIt is smaller.", "Paris", name="text").score == 1

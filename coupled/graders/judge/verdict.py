@@ -17,8 +17,8 @@ LAST_TAGS = 200  # a reply with more has run away, and only its end is read
 
 _TAG = re.compile(r"\\?\[\\?\[[ *]{0,3}([ABC])[ *]{0,3}\\?\]\\?\]", re.I)
 _MENU = re.compile(  # the three tags in order, as the rubric lists them
-    r"\[\[A\]\](?:\W{0,8}|\W{1,3}(?:if|for) [^[]{0,80})"
-    r"\[\[B\]\](?:\W{0,8}|\W{1,3}(?:if|for) [^[]{0,80})\[\[C\]\]"
+    r"\[\[A\]\](?P<first>\W{0,8}|\W{1,3}(?:if|for) [^[]{0,80})"
+    r"\[\[B\]\](?P<second>\W{0,8}|\W{1,3}(?:if|for) [^[]{0,80})\[\[C\]\]"
 )
 _SENTENCE_END = re.compile(r"[.!?][*\"”')]{0,3}\s")
 _MARKUP = re.compile(r"\\(?:boxed|textbf|text|mathbf)|[*_$#{}()\\]")
@@ -61,7 +61,7 @@ _OR = re.compile(r"[\s\"'`“”,*]*(?:(?:for|if) [^.;]{0,50}?)?(?:or|and|vs\.?|
 
 def parse_verdict(text: str) -> str | None:
     """The verdict A, B or tie; None if the reply commits to none."""
-    text = _MENU.sub("", strip_thinking(text, False) or "")
+    text = _MENU.sub(_without_menu, strip_thinking(text, False) or "")
     last = deque(_TAG.finditer(text), maxlen=LAST_TAGS + 1)
     if len(last) > LAST_TAGS:
         text = text[last[0].end() :]
@@ -82,6 +82,19 @@ def parse_verdict(text: str) -> str | None:
 def defuse_tags(text: str) -> str:
     """Loosen the brackets of any verdict tag, so that a judge that copies it states nothing."""
     return _TAG.sub(lambda tag: f"[ [{tag[1]}] ]", text)
+
+
+def _without_menu(menu: re.Match[str]) -> str:
+    """Nothing, unless the list ends at [[B]], and the [[C]] after it is the judge's own."""
+    first, second = (re.split(rf"{_SENTENCE_END.pattern}|\n", menu[gap]) for gap in ("first", "second"))
+    before = _plain(menu["second"])
+    own_sentence = len(second) > 1 and (len(first) == 1 or re.search(r"\w", before))
+    explained = re.match(r"\W{1,3}(?:if|for|when|otherwise)\b", menu.string[menu.end() : menu.end() + 15])
+    listed = explained or re.match(r"(?i)\W*(?:if|for|otherwise|else|and|or)\b", second[-1])
+    is_own = _CUE.search(before) and len(second) > 1 or own_sentence and not listed
+    if is_own or not explained and (_CUE.search(before) or re.search(r"[,;] (?:so|but)\b", before)):
+        return f"\n{second[-1]}[[C]]"
+    return ""
 
 
 def _own_tags(text: str) -> Iterator[tuple[str, str, str]]:

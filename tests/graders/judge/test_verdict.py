@@ -59,6 +59,14 @@ def test_cases(case):
         ("Response B finishes with the tag [[B]].", None),
         ("I cannot give a verdict such as [[A]] because both are empty.", None),
         ("[[A]] is short and [[B]] is long", None),
+        ("The tags are [[A]], [[B]].\n[[C]]", "tie"),
+        ("I use [[A]] for A and [[B]] for B, so my verdict is [[C]]", "tie"),
+        ("[[A]] if A wins.\n[[B]] if B wins.\nVerdict: [[C]] for the reasons above.", "tie"),
+        ("[[A]] for A, [[B]] for B. Both are short and wrong, so [[C]]", "tie"),
+        ("[[A]] if A wins. [[B]] if B wins. Otherwise [[C]].", None),
+        ("[[A]] if A wins. [[B]] if B wins. For a tie: [[C]]", None),
+        ("[[A]] if A wins, [[B]] if B wins, or [[C]].", None),
+        ("[[A]]\n[[B]]\n[[C]]", None),
     ],
 )
 def test_other_replies(reply, expected):
