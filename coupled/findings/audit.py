@@ -8,7 +8,13 @@ from scipy.special import xlogy
 
 from coupled.errors import UserError, note
 from coupled.findings.copies import unquantized
-from coupled.findings.meanings import Embed, cluster_replies, graded_as_free_text
+from coupled.findings.meanings import (
+    Embed,
+    answered_verbatim,
+    cluster_replies,
+    graded_as_free_text,
+    text_answer,
+)
 from coupled.results.rows import SETTING, normalize, row_keys
 from coupled.results.wording import counted, listing
 from coupled.stats.consistency import consistency, proportion_interval
@@ -36,7 +42,9 @@ def audit(
     if not min_consistency <= 0:
         raise UserError(f"Consistency is never above 0. Give a limit such as -0.8, not {min_consistency}.")
     datasets = normalize(rows).groupby("dataset", observed=True)
-    table = pd.concat([_one_dataset(part, embed) for _, part in datasets], ignore_index=True)
+    table = pd.concat(
+        [_one_dataset(part, embed, max_correct, min_consistency) for _, part in datasets], ignore_index=True
+    )
 
     sampled = _is_sampled(table)
     low, high = proportion_interval(table["p_correct"], table["samples"].where(sampled), level)
@@ -102,7 +110,9 @@ def _is_sampled(rows: pd.DataFrame) -> pd.Series:
     return ~(rows["mode"].isin(_UNSAMPLED) | rows["sampling"].isin(fixed))
 
 
-def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
+def _one_dataset(
+    rows: pd.DataFrame, embed: Embed | None, max_correct: float, min_consistency: float
+) -> pd.DataFrame:
     if (ungraded := rows["score"].isna()).all():
         note(f"{rows['dataset'].iloc[0]} has no scores, so no P(correct) and no flags.")
     elif ungraded.any():
@@ -133,6 +143,10 @@ def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
         return table.assign(consistency=np.nan, answer=None, answer_share=np.nan)
 
     table = table.join(_agreement(answers, owners))
+    if not free:
+        open_to_flag = _is_sampled(table) & (table["samples"] >= FEWEST_SEEDS)
+        open_to_flag &= table["p_correct"] <= max_correct + 1e-9
+        _compare_replies(table, rows, owners, open_to_flag.to_numpy(), embed, min_consistency - 1e-9)
     if (exact := table["mode"] == "exact").any():  # its one row stands for a whole distribution
         chances = rows.iloc[first[exact]].get("probabilities", [None] * exact.sum())
         table.loc[exact, ["consistency", "answer_share"]] = [_exact_agreement(each) for each in chances]
@@ -140,6 +154,48 @@ def _one_dataset(rows: pd.DataFrame, embed: Embed | None) -> pd.DataFrame:
         unknown = rows["unparsed"].isna() & rows["score"].notna() & answers.isna()
         table.loc[np.unique(owners[unknown]), "consistency"] = np.nan
     return table
+
+
+def _compare_replies(
+    table: pd.DataFrame,
+    rows: pd.DataFrame,
+    owners: np.ndarray,
+    wrong: np.ndarray,
+    embed: Embed | None,
+    enough: float,
+) -> None:
+    """Mend the `wrong` results whose answers are whole replies, which may say one thing in many ways.
+
+    Sentences that differ prove no disagreement, so results that stay scattered get no consistency.
+    """
+
+    def scattered(among: np.ndarray) -> np.ndarray:
+        """The rows of each result that seems inconsistent and has one of these rows."""
+        return ((np.bincount(owners, among) > 0) & (table["consistency"] < enough).to_numpy())[owners]
+
+    def recount(picked: np.ndarray, answers: pd.Series) -> None:
+        results, places = np.unique(owners[picked], return_inverse=True)
+        found = _agreement(answers, places).set_axis(results)
+        table.loc[results, found.columns] = found
+
+    verbatim = wrong[owners]
+    verbatim[verbatim] = answered_verbatim(rows[verbatim])
+    if not (picked := scattered(verbatim)).any():
+        return
+    said = rows["answer"].astype("str").where(picked).map(text_answer, na_action="ignore").astype("str")
+    recount(picked, said[picked])
+    wordy = verbatim & said.str.contains(r"\s|.{20}", na=False).to_numpy()
+    if embed and (picked := scattered(wordy)).any():
+        recount(picked, cluster_replies(said[picked], owners[picked], embed))
+        table.loc[np.unique(owners[picked]), "free_text"] = True
+    if len(unknown := np.unique(owners[scattered(wordy)])):
+        table.loc[unknown, "consistency"] = np.nan
+        note(
+            f"{counted(len(unknown), 'result')} of {rows['dataset'].iloc[0]} with mostly wrong replies "
+            "could not be checked: the custom grader's answers look like whole replies, which may say one "
+            'thing in differing words. Have it return {"score": ..., "answer": ...} with a short, canonical '
+            "answer, and grade again."
+        )
 
 
 def _exact_agreement(chances: tuple[float, ...] | None) -> tuple[float, float]:

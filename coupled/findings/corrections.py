@@ -9,15 +9,12 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.files.cells import to_numbers
-from coupled.findings.meanings import graded_as_free_text
+from coupled.findings.meanings import answered_verbatim, graded_as_free_text, text_answer
 from coupled.findings.rank import rank_scores
 from coupled.graders.number import parse_target
 from coupled.graders.quantities import format_number
-from coupled.graders.records import Reply
-from coupled.graders.text import text_rule
 from coupled.results.rows import SETTING, label, normalize
 from coupled.results.wording import listing
-from coupled.tasks.question import Question
 
 _LETTER = re.compile("[A-Z]")
 
@@ -117,8 +114,8 @@ def _canonical(rows: pd.DataFrame) -> tuple[Canonical, bool]:
         return _number, True
     if graders == {"choice"} or (not graders and answers and all(map(_LETTER.fullmatch, answers))):
         return lambda text: letter if _LETTER.fullmatch(letter := text.strip("(). ").upper()) else None, False
-    rule = text_rule(ignore_case=all(text == text.casefold() for text in answers))
-    return lambda text: rule(Reply(Question("", ""), text), text).answer, False
+    ignore_case = all(text == text.casefold() for text in answers)
+    return lambda text: text_answer(text, ignore_case), False
 
 
 def _number(text: str) -> str | None:
@@ -181,6 +178,11 @@ def _rescore(samples: pd.DataFrame, target: str, canonical: Canonical) -> np.nda
         raise UserError(
             f"The scores of question {samples['question_id'].iloc[0]} are not a match of `answer` against "
             "one target, so a correction cannot be applied. Exclude it, or mend the dataset and grade again."
+        )
+    if answered_verbatim(samples).any():
+        note(
+            "The custom grader gave no `answer`, and was not run again: a reply counts for a correction only "
+            "if it is that text or states it. For the grader's own verdict, mend the dataset and sweep again."
         )
     scores = np.where(drawn, answers == target, stored)
     if exact.any():

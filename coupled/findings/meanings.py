@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError, note
+from coupled.graders.records import Reply
+from coupled.graders.text import text_rule
 from coupled.graders.thinking import strip_thinking
 from coupled.stats.consistency import cluster_vectors
+from coupled.tasks.question import Question
 
 SIMILARITY = 0.85
 CHUNK = 4096  # replies embedded at once, so that memory does not grow with the study
@@ -22,6 +25,27 @@ def graded_as_free_text(rows: pd.DataFrame) -> bool:
     """Whether `answer` is no canonical answer, but a whole program or a list of faults."""
     versions = rows["grader"].dropna().unique() if "grader" in rows else ()
     return any(version.startswith(FREE_TEXT_GRADERS) for version in versions)
+
+
+def answered_verbatim(rows: pd.DataFrame) -> np.ndarray:
+    """Where `answer` is the whole reply, as a custom grader gave only a score. With no replies, it may be."""
+    if "grader" not in rows or "answer" not in rows:
+        return np.zeros(len(rows), bool)
+    verbatim = (rows["grader"].str.startswith("custom-", na=False) & rows["answer"].notna()).to_numpy(
+        bool, True
+    )
+    if "response" in rows:
+        pairs = zip(rows["answer"][verbatim], rows["response"][verbatim], strict=True)
+        verbatim[verbatim] = [
+            not isinstance(reply, str) or answer in (reply.strip(), (strip_thinking(reply) or "").strip())
+            for answer, reply in pairs
+        ]
+    return verbatim
+
+
+def text_answer(text: str, ignore_case: bool = True) -> str | None:
+    """What the text grader reads: the stated answer, or else the whole text, without its dress."""
+    return text_rule(ignore_case)(Reply(Question("", ""), text), text).answer
 
 
 def sentence_embedder(name: str) -> Embed:

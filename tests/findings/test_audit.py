@@ -140,3 +140,36 @@ def test_a_bare_table_shows_copies_by_their_names_and_the_gold_answer_by_its_sco
 def test_seeds_that_cannot_differ_flag_nothing(sampling, sampled):
     rows = normalize(replies("q", "B" * 10, mode="coupled", sampling=sampling))
     assert audit(rows)["flagged"].item() == (len(checkable(rows)) > 0) == sampled
+
+
+def graded_by_score_alone(question, texts):
+    columns = {"response": texts, "answer": texts, "score": 0.0, "grader": "custom-0123456789abcdef"}
+    return pd.DataFrame({"model": "m", "question_id": question, "seed": range(len(texts)), **columns})
+
+
+@pytest.mark.parametrize("dropped", [[], ["response"]])
+def test_a_grader_that_gives_only_a_score_is_audited_or_the_gap_is_named(dropped):
+    said = {
+        "same": ["It is Lyon, surely."] * 10,
+        "stated": [f"Guess {n}. The answer is **Lyon**." for n in range(7)] + ["Lyon", "lyon.", "LYON"],
+        "prose": [f"It is Lyon, for {n} reasons." for n in range(10)],
+        "lost": [f"Town{n}" for n in range(10)],
+        "rambles": [f"It is Town{n}, surely." for n in range(10)],
+    }
+    frames = [graded_by_score_alone(*each).drop(columns=dropped) for each in said.items()]
+    with collect_notes() as notes:
+        table = by_question(*frames)
+    assert set(table.index[table["flagged"]]) == {"same", "stated"}
+    assert set(table.index[~table["checked"]]) == {"prose", "rambles"}
+    assert notes[0].startswith("2 results") and "could not be checked" in notes[0]
+
+    def embed(texts):
+        return np.eye(len(texts))[[0 if "lyon" in text else n for n, text in enumerate(texts)]]
+
+    table = by_question(*frames, embed=embed)
+    assert table["flagged"]["prose"] and set(table.index[~table["checked"]]) == {"rambles"}
+
+
+def test_a_custom_grader_s_own_answers_are_trusted():
+    rows = graded_by_score_alone("q", [f"New Town{n}" for n in range(10)]).assign(response="Let me see.")
+    assert by_question(rows).loc["q", ["checked", "flagged"]].tolist() == [True, False]
