@@ -1,5 +1,6 @@
 """Groups as commit b1ac109 uploaded them, read by the real client from the stand-in server."""
 
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -28,4 +29,7 @@ def test_a_group_gives_the_folders_rows_and_verdict(released_wandb, analyze):
 
 def test_a_group_with_a_failed_job_gives_the_rows_that_it_has(released_wandb, released):
     assert [run.name for run in released_wandb.runs.values() if run.state == "failed"] == ["broken"]
-    assert_frame_equal(coupled.load(FAILED_GROUP), coupled.load("failed"), check_like=True)
+    columns = list(pd.read_csv("failed.csv"))  # newer ones say what is missing, of which a group knows less
+    pulled, stored = (coupled.load(source, text=True).filter(columns) for source in (FAILED_GROUP, "failed"))
+    assert len(pulled) == 24
+    assert_frame_equal(pulled, stored)
