@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_by(parser)
     options.add_cluster(parser)
     options.add_pass_at(parser)
+    options.add_direction(parser)
     options.add_level(parser)
     options.add_json(parser)
 

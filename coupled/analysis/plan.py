@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--diff", type=float, help="a difference in score for `compare` to detect")
     parser.add_argument("--margin", type=float, help="a margin for `gate` to certify")
     parser.add_argument("--power", type=float, default=0.8, help="the chance of success (default: 0.8)")
+    options.add_direction(parser)
     options.add_level(parser)
     options.add_json(parser)
 

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_cluster(parser)
     options.add_pass_at(parser)
     battles.add_verdict(parser)
+    options.add_direction(parser)
     options.add_level(parser)
     options.add_json(parser)
 
@@ -23,8 +24,9 @@ def run(args: argparse.Namespace) -> int:
     rows = battles.read_battle_files(args)
     if rows is None:
         rows = options.scored_rows(args, options.load_rows(args))
-    elif args.pass_at is not None:
-        raise UserError("--pass-at does not apply to battles. Leave it out.")
+    elif args.pass_at is not None or args.lower_is_better:
+        flag = "--lower-is-better" if args.lower_is_better else "--pass-at"
+        raise UserError(f"{flag} does not apply to battles. Leave it out.")
     if args.json:
         print_json(rank(rows, args.by, args.level, args.cluster, args.verdict))
         return 0

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--wandb", action="store_true", help="log the report to the source's wandb group")
     options.add_cluster(parser)
     battles.add_verdict(parser)
+    options.add_direction(parser)
     options.add_level(parser)
 
 
@@ -53,7 +54,10 @@ def run(args: argparse.Namespace) -> int:
     try:
         with collect_notes() as notes:
             rows = battles.read_battle_files(args)
-            rows = options.load_rows(args, text=True) if rows is None else rows
+            if rows is None:
+                rows = options.load_rows(args, text=True)
+            elif args.lower_is_better:
+                raise UserError("--lower-is-better does not apply to battles. Leave it out.")
             report = assemble(rows, Request(args.baseline, args.level, args.cluster), args.verdict)
         summed_up = {text for view in report.views for text in view.main.paired["warning"].dropna()}
     finally:
@@ -95,7 +99,7 @@ def _titles(args: argparse.Namespace) -> tuple[str, str]:
         f"--where {key}={Path(text).name if os.path.isabs(text) else text}" for key, text in args.where
     ]
     choices += [f"--{name} {getattr(args, name)}" for name in ("baseline", "verdict") if getattr(args, name)]
-    choices += ["--cluster"] * args.cluster
+    choices += ["--cluster"] * args.cluster + ["--lower-is-better"] * args.lower_is_better
     return (
         f"Results of {listed(dict.fromkeys(names), 3)}",
         f"Made with {' '.join(choices)}" if choices else "",

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A SOURCE may also be DOVE or DataDecide: a file, a folder, or hf://datasets/OWNER/NAME."
     options.add_sources(parser)
     parser.add_argument("--to", metavar="FILE.html", help="also write the answers as a page, with figures")
+    options.add_direction(parser)
     options.add_level(parser)
     options.add_json(parser)
 
@@ -28,6 +29,8 @@ def run(args: argparse.Namespace) -> int:
 
     if args.to and not args.to.lower().endswith(".html"):
         raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
+    if args.lower_is_better and any(datadecide.is_datadecide(s) or dove.is_dove(s) for s in args.sources):
+        raise UserError("--lower-is-better does not apply to DOVE or DataDecide. Leave it out.")
     with pages.kept_notes() as notes:
         if all(map(datadecide.is_datadecide, args.sources)):
             sections = _recipes(datadecide.read_scores(args.sources, options.filters(args)), args)

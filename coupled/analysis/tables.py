@@ -20,7 +20,8 @@ def setting_columns(table: "pd.DataFrame") -> list[str]:
 def blocks(table: "pd.DataFrame") -> Iterator[tuple[str, "pd.DataFrame"]]:
     """Each setting's title and rows."""
     for setting, block in table.groupby(setting_columns(table), sort=False):
-        yield ", ".join(map(str, setting)), block
+        lower = "lower_is_better" in block and block["lower_is_better"].all()
+        yield ", ".join(map(str, setting)) + (" (lower is better)" if lower else ""), block
 
 
 def split_columns(table: "pd.DataFrame", first: str) -> list[str]:

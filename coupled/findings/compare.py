@@ -8,6 +8,7 @@ import pandas as pd
 
 from coupled.errors import note
 from coupled.findings.cross import Withheld, closeness, cross_scored, was_cross_scored
+from coupled.findings.direction import directed
 from coupled.findings.faults import Losses
 from coupled.findings.grid import By, Grid, Pair, by_columns, grids
 from coupled.findings.pairs import check_baseline, cluster_labels, pairs
@@ -19,22 +20,36 @@ from coupled.stats.seeds import per_question, sampling_error, sampling_freedom, 
 FIELDS = ["a", "b", "estimator", "questions", "clusters", "samples", "seeds", "score_a", "score_b", "diff"]
 FIELDS += ["se", "se_sampling", "df_sampling", "saved", "saved_low", "saved_high", "ci_low", "ci_high"]
 FIELDS += ["p", "p_adjusted", "flips_up", "flips_down"]
-FIELDS += ["kl_per_token", "top_token_agreement", "identical", "first_divergence", "warning"]
+FIELDS += [
+    "kl_per_token",
+    "top_token_agreement",
+    "identical",
+    "first_divergence",
+    "warning",
+    "lower_is_better",
+]
 
 
 def compare(
-    rows: pd.DataFrame, baseline: str | None = None, by: By = None, level: float = 0.95, cluster: bool = False
+    rows: pd.DataFrame,
+    baseline: str | None = None,
+    by: By = None,
+    level: float = 0.95,
+    cluster: bool = False,
+    *,
+    lower_is_better: bool = False,
 ) -> pd.DataFrame:
     """Compare every two models, or each with `baseline`, within each dataset, mode, format and sampling.
 
     `rows` has one row per sample, with at least `model`, `question_id` and `score`. `by` names further
     columns to split by, such as "subject". `cluster` counts the questions of one `group` as one unit.
+    `lower_is_better` says that the score is a loss; otherwise the column of that name decides.
 
     The result has one row per pair and estimator. `diff` is a minus b, and b is the baseline if there is
     one. What was left out, and anything else that a reader must know, is raised as a warning.
     """
     check_level(level)
-    rows = normalize(rows)
+    rows = directed(normalize(rows), lower_is_better)
     check_baseline(rows, baseline)
     records = [record for grid in grids(rows, by) for record in _compare(grid, baseline, level, cluster)]
     table = pd.DataFrame(records, columns=[*SETTING, *by_columns(rows, by), *FIELDS])
@@ -59,10 +74,11 @@ def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> I
             "seeds": int(pair.summary_a.count.max()) if pair.seeded else None,
             "score_a": pair.summary_a.mean[shared].mean(),
             "score_b": pair.summary_b.mean[shared].mean(),
+            "lower_is_better": grid.sign < 0,
         }
         if binary[pair.a] and binary[pair.b] and (pair.seeded or _right_or_wrong(np.abs(pair.difference))):
-            common["flips_up"] = np.count_nonzero(pair.difference > 0) / pair.samples
-            common["flips_down"] = np.count_nonzero(pair.difference < 0) / pair.samples
+            common["flips_up"] = np.count_nonzero(pair.difference == grid.sign) / pair.samples
+            common["flips_down"] = np.count_nonzero(pair.difference == -grid.sign) / pair.samples
 
         paired = _estimate(grid, pair, pair.difference, clusters, level)
         if paired["clusters"] < 2:

@@ -27,17 +27,19 @@ def model_effects(grid: FormatGrid, model: int, level: float) -> dict[str, Recor
     # Scores as measured, not as fitted: a format's own figure must agree with `compare` and `rank`.
     by_format = np.nanmean(scores, axis=0)
     found = spread(parts, len(formats), level)
+    worst, best = (by_format.min(), by_format.max())[:: grid.sign]
     overall = {
         "parameters": grid.models["parameters"].iloc[model],
         "formats": len(formats),
         "questions": len(scores),
         "score": typical.mean(),
-        "worst": by_format.min(),
-        "best": by_format.max(),
+        "worst": worst,
+        "best": best,
         "sd_seen": found.seen,
         "spread": found.sd,
         "ci_low": found.low,
         "ci_high": found.high,
+        "lower_is_better": grid.sign < 0,
     }
     tables = {
         "spread": [overall],

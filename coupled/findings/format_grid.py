@@ -9,7 +9,9 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.findings.copies import unquantized
+from coupled.findings.direction import signs
 from coupled.findings.meanings import graded_as_free_text
+from coupled.results.pooling import check_settings
 from coupled.stats.spread import FEWEST_QUESTIONS
 
 SETTING = ("dataset", "mode", "sampling")
@@ -27,6 +29,7 @@ class FormatGrid:
     scores: np.ndarray  # [models, questions, formats]: the mean over seeds, or NaN
     answers: np.ndarray  # the same shape: a code for the usual answer over seeds
     seeds: int  # the usual number behind a score
+    sign: int = 1  # -1 if lower is better
 
     @cached_property
     def covered(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
@@ -36,6 +39,10 @@ class FormatGrid:
 
     def block(self, model: int) -> np.ndarray:
         return self.scores[model][np.ix_(*self.covered[model])].astype(float)
+
+    def merit(self, scores: np.ndarray) -> np.ndarray:
+        """Scores turned, if need be, so that 1 is best."""
+        return scores if self.sign > 0 else 1 - scores
 
     def name(self, model: int) -> str:
         return self.models["model"].iloc[model]
@@ -54,6 +61,7 @@ def dense_part(known: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 def format_grids(rows: pd.DataFrame) -> Iterator[FormatGrid]:
     """Each setting that has a model under several formats. Categorical columns are never spelt out."""
     keys = [key for key in SETTING if key in rows]
+    check_settings(rows, [*keys, "format"])
     values = [_codes(rows[key])[0] for key in keys]
     settings = np.ravel_multi_index(values, [codes.max(initial=0) + 1 for codes in values]).astype(np.int32)
     del values
@@ -101,8 +109,20 @@ def _grid(rows: pd.DataFrame, setting: dict[str, str]) -> FormatGrid:
     formats = formats.loc[:, formats.astype("str").nunique(dropna=False) > 1]
     formats = formats.rename(columns=lambda name: name.removeprefix(AXIS))
     return FormatGrid(
-        setting, models, questions, formats, scores.reshape(shape), answers.reshape(shape), seeds
+        setting, models, questions, formats, scores.reshape(shape), answers.reshape(shape), seeds, _sign(rows)
     )
+
+
+def _sign(rows: pd.DataFrame) -> int:
+    sign = signs(rows)
+    if sign.min() < sign.max():
+        raise UserError(
+            f"On {rows['dataset'].iloc[0]}, lower is better under {rows['format'].iloc[sign.argmin()]}, but "
+            f"not under {rows['format'].iloc[sign.argmax()]}. Choose formats of one kind with --where."
+        )
+    if sign[0] < 0:
+        note(f"On {rows['dataset'].iloc[0]}, lower is better.")
+    return int(sign[0])
 
 
 def _codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

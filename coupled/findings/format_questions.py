@@ -33,10 +33,10 @@ def steady_questions(grid: FormatGrid) -> pd.DataFrame:
     return table[["model", "question_id", "subject", "length", "score", "agreement", "kept", "question"]]
 
 
-def steady_groups(questions: pd.DataFrame, level: float) -> list[dict]:
+def steady_groups(grid: FormatGrid, questions: pd.DataFrame, level: float) -> list[dict]:
     """`steady_questions` of one grid by subject, length and difficulty, after a row for all of them."""
     records = []
-    for by, labels in _groupings(questions):
+    for by, labels in _groupings(grid, questions):
         for (model, group), part in questions.groupby([questions["model"], labels], observed=True):
             found = mean_interval(part["agreement"], level=level)
             records.append(
@@ -52,9 +52,9 @@ def steady_groups(questions: pd.DataFrame, level: float) -> list[dict]:
     return records
 
 
-def _groupings(questions: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+def _groupings(grid: FormatGrid, questions: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
     yield "all", pd.Series("all", index=questions.index)
-    ease = questions.groupby("question_id")["score"].transform("mean")
+    ease = pd.Series(grid.merit(questions.groupby("question_id")["score"].transform("mean").to_numpy()))
     yield "difficulty", pd.cut(ease, [-np.inf, 1 / 3 - 1e-6, 2 / 3 + 1e-6, np.inf], labels=DIFFICULTIES)
     if questions["length"].nunique() > 2:
         yield "length", pd.cut(questions["length"].rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=LENGTHS)

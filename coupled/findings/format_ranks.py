@@ -17,7 +17,7 @@ def swaps(grid: FormatGrid, level: float) -> list[dict]:
     """Each pair of models, with the formats that favour each of the two most clearly."""
     records: list[dict] = []
     for a, b in combinations(grid.covered, 2):
-        differences = grid.scores[a] - grid.scores[b]
+        differences = grid.sign * (grid.scores[a] - grid.scores[b])  # above 0 where a is ahead
         if (shared := dense_part(~np.isnan(differences))) is None:
             continue
         differences, names = (
@@ -28,7 +28,8 @@ def swaps(grid: FormatGrid, level: float) -> list[dict]:
         record = {"a": grid.name(a), "b": grid.name(b), "formats": len(gaps)}
         record |= {"a_ahead": int((gaps > 0).sum()), "b_ahead": int((gaps < 0).sum()), "p": found.p}
         for side, column, gap in (("best", found.best, found.lead), ("worst", found.worst, found.lag)):
-            record |= {f"{side}_diff": gap.mean, f"{side}_low": gap.low, f"{side}_high": gap.high}
+            low, high = (grid.sign * gap.low, grid.sign * gap.high)[:: grid.sign]
+            record |= {f"{side}_diff": grid.sign * gap.mean, f"{side}_low": low, f"{side}_high": high}
             record[f"{side}_format"] = names.iloc[column]
         records.append(record)
     adjusted = holm([record["p"] for record in records])
@@ -52,10 +53,10 @@ def format_ranks(grid: FormatGrid, level: float) -> list[dict]:
         [np.where(known[block], grid.scores[model][block], np.nan) for model in models], axis=-1
     )
     overall = np.nanmean(scores, axis=1, dtype=float)  # [questions, models]
-    low, high = rank_sets(overall, level=level)
+    low, high = rank_sets(grid.merit(overall), level=level)
     means = pd.DataFrame(np.nanmean(scores, axis=0, dtype=float).round(6))  # [formats, models]
-    seen = means.rank(axis=1, method="min", ascending=False)
-    any_low, any_high = _under_any_format(scores, level)
+    seen = means.rank(axis=1, method="min", ascending=grid.sign < 0)
+    any_low, any_high = _under_any_format(grid.merit(scores), level)
     table = pd.DataFrame(
         {
             "model": [grid.name(model) for model in models],
@@ -68,7 +69,7 @@ def format_ranks(grid: FormatGrid, level: float) -> list[dict]:
             "any_high": any_high,
         }
     )
-    return table.sort_values("score", ascending=False).to_dict("records")
+    return table.sort_values("score", ascending=grid.sign < 0).to_dict("records")
 
 
 def _under_any_format(scores: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.findings.direction import signs
+from coupled.results.pooling import check_scores, check_settings
 from coupled.results.rows import SETTING
 from coupled.stats.intervals import Bounds
 from coupled.stats.seeds import PerQuestion, per_question
@@ -17,6 +18,7 @@ from coupled.stats.seeds import PerQuestion, per_question
 By = str | Sequence[str] | None
 
 _OF_A_RESULT = {"model", "a", "b", "score", "diff", "se", "p", "samples", "tokens", "unparsed", "truncated"}
+_OF_A_RESULT |= {"lower_is_better"}
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,7 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
     keys = [*SETTING, *by_columns(rows, by)]
     score = rows["score"].to_numpy(dtype=float, na_value=np.nan)
     graded = with_scores(rows)
+    check_settings(rows, keys)
 
     group, count = np.zeros(len(rows), dtype=np.int64), 1
     for key in keys:
@@ -173,6 +176,7 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
     parts = [part for part in np.split(order, np.cumsum(np.bincount(group))[:-1]) if graded[part].any()]
     settings = rows[keys].iloc[[part[0] for part in parts]]
     bounds, sign = _bounds(rows["dataset"], score), signs(rows)
+    check_scores(rows, bounds)
     for index, setting, name in zip(parts, settings.to_dict("records"), _names(settings), strict=True):
         scale = bounds.get(setting["dataset"], (0.0, 1.0))
         grid = Grid(rows, index, setting, scale, name, int(sign[index[0]]))

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError
+from coupled.findings.direction import signs
 from coupled.findings.grid import By, by_columns, with_scores
+from coupled.results.pooling import check_settings
 from coupled.results.rows import SETTING, normalize
 from coupled.stats.pass_at_k import pass_at_k
 
@@ -16,10 +18,17 @@ def pass_at_rows(rows: pd.DataFrame, k: int, by: By = None) -> pd.DataFrame:
     if k < 1:
         raise UserError(f"pass@k needs a k of 1 or more, not {k}.")
     rows = normalize(rows)
-    keys = list(dict.fromkeys([*SETTING, "model", "question_id", *by_columns(rows, by)]))
+    split = by_columns(rows, by)
+    check_settings(rows, [*SETTING, *split])
+    keys = list(dict.fromkeys([*SETTING, "model", "question_id", *split]))
     rows = rows[with_scores(rows)]
     if not rows["score"].isin([0, 1]).all():
         raise UserError("pass@k needs scores of 0 or 1. Keep the rows that have them, with --where.")
+    if (lower := signs(rows) < 0).any():
+        raise UserError(
+            f"pass@k counts a score of 1 as right, but on {rows['dataset'][lower].iloc[0]} lower is better. "
+            "Leave out --pass-at, or that dataset with --where."
+        )
     questions = rows.groupby(keys, observed=True, dropna=False)
     kept = {name: (name, "first") for name in _KEPT if name in rows and name not in keys}
     table = questions.agg(samples=("score", "size"), right=("score", "sum"), **kept).reset_index()

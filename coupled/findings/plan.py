@@ -104,7 +104,12 @@ def _aims(
     if margin is not None:
         check_scale(grid)
         aims["certify", margin] = lambda pilot, seeds: questions_to_certify(
-            pilot.shape(seeds), pilot.variance(seeds), margin, LIMITS[pilot.estimator], level, power
+            grid.sign * pilot.shape(seeds),
+            pilot.variance(seeds),
+            margin,
+            LIMITS[pilot.estimator],
+            level,
+            power,
         )
     return aims
 
@@ -121,9 +126,10 @@ def _to_detect(diff: float, level: float, power: float, pilot: _Pilot, seeds: in
 def _note_if_beyond(grid: Grid, pair: Pair, margin: float, level: float) -> None:
     gap = mean_interval(per_question(pair.difference, pair.starts).mean, DIFFERENCE, level=level)
     if gap.high < -margin or gap.low > margin:
-        behind, ahead = (pair.a, pair.b) if gap.mean < 0 else (pair.b, pair.a)
+        behind, ahead = (pair.a, pair.b) if grid.sign * gap.mean < 0 else (pair.b, pair.a)
+        side = "below" if grid.sign > 0 else "above"
         note(
-            f"On {grid}, the pilot already puts {behind} more than {margin:g} below {ahead}. "
+            f"On {grid}, the pilot already puts {behind} more than {margin:g} {side} {ahead}. "
             "The plan to certify is for equally good models, so it does not apply to these."
         )
 

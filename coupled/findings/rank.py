@@ -7,6 +7,7 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.findings.battles import rank_battles, split_judged
+from coupled.findings.direction import directed
 from coupled.findings.grid import By, Grid, grids
 from coupled.findings.pairs import cluster_labels
 from coupled.findings.scores import score_record
@@ -17,18 +18,25 @@ from coupled.stats.seeds import PerQuestion
 
 
 def rank(
-    rows: pd.DataFrame, by: By = None, level: float = 0.95, cluster: bool = False, verdict: str | None = None
+    rows: pd.DataFrame,
+    by: By = None,
+    level: float = 0.95,
+    cluster: bool = False,
+    verdict: str | None = None,
+    *,
+    lower_is_better: bool = False,
 ) -> pd.DataFrame:
     """Rank the models within each dataset, mode, format and sampling, best first.
 
     With probability `level`, every model's true rank lies between its `rank_low` and its `rank_high`.
-    `rows`, `by` and `cluster` are as in `compare`. Scores are over the questions that all models have.
+    `rows`, `by`, `cluster` and `lower_is_better` are as in `compare`. Scores are over the questions that
+    all models have.
 
     `rows` may also be battles, or a judged study. Those are ordered by average win rate if every pair met,
     and otherwise by `rating`. `verdict` names the column to follow in a table of battles that has several.
     """
     check_level(level)
-    judged, scored = judged_and_scored(rows, by, cluster)
+    judged, scored = judged_and_scored(directed(rows, lower_is_better), by, cluster)
     tables = []
     if scored is not None:
         tables.append(rank_scores(scored, by, level, cluster))
@@ -74,12 +82,13 @@ def _rank(grid: Grid, level: float, cluster: bool) -> list[dict[str, Any]]:
         summaries = {model: _only(summary, shared) for model, summary in summaries.items()}
 
     clusters = cluster_labels(grid, cluster)
-    best, worst = rank_sets(means, grid.bounds, clusters=clusters, level=level)
+    merit = means if grid.sign > 0 else sum(grid.bounds) - means
+    best, worst = rank_sets(merit, grid.bounds, clusters=clusters, level=level)
     records = [
         {**score_record(grid, model, summary, clusters, level), "rank_low": low, "rank_high": high}
         for (model, summary), low, high in zip(summaries.items(), best, worst, strict=True)
     ]
-    return sorted(records, key=lambda record: -record["score"])
+    return sorted(records, key=lambda record: -grid.sign * record["score"])
 
 
 def _only(summary: PerQuestion, kept: np.ndarray) -> PerQuestion:

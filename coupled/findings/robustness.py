@@ -62,7 +62,7 @@ def _tables(grid: FormatGrid, level: float) -> Iterator[tuple[str, pd.DataFrame]
             yield name, pd.DataFrame(records)
     questions = steady_questions(grid)
     yield "questions", questions
-    yield "groups", pd.DataFrame(steady_groups(questions, level))
+    yield "groups", pd.DataFrame(steady_groups(grid, questions, level))
     yield "size", pd.DataFrame(size_trend(grid, level))
     yield "swaps", pd.DataFrame(swaps(grid, level))
     yield "ranks", pd.DataFrame(format_ranks(grid, level))

@@ -29,6 +29,10 @@ def answers(tables: Tables) -> list[Answer]:
     ]
 
 
+def lower_is_better(tables: Tables) -> bool:
+    return bool(tables["spread"]["lower_is_better"].any())
+
+
 def _spread(tables: Tables) -> str:
     spread = tables["spread"]
     moved = spread[spread["ci_low"] > 0]
@@ -57,8 +61,9 @@ def _rare(tables: Tables) -> str:
         return f"This needs a rare enumerator ({_join(RARE, 'or')}) and a common one ({_join(COMMON, 'or')})."
     table = tables["enumerators"]
     claims = []
+    lower, higher = ("better", "worse") if lower_is_better(tables) else ("worse", "better")
     for measure, less, more in (
-        ("score", "score worse", "score better"),
+        ("score", f"score {lower}", f"score {higher}"),
         ("agreement", "are less steady", "are steadier"),
     ):
         part = table[table["measure"] == measure]

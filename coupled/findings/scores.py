@@ -48,6 +48,7 @@ def score_record(
         "tokens": np.nan if grid.setting["mode"] == "exact" else _mean(grid.values("tokens", model)),
         "no_option": _mean(grid.values("extra.no_option", model)),
         "timed_out": _mean(grid.values("extra.timeout", model)),
+        "lower_is_better": grid.sign < 0,
     }
 
 

@@ -7,6 +7,7 @@ from itertools import takewhile
 import pandas as pd
 
 from coupled.findings.battles import split_judged
+from coupled.findings.direction import signs
 from coupled.findings.pairs import check_baseline
 from coupled.report import wording
 from coupled.report.blocks import Block, Bullets, Caution, Heading, Section, Text
@@ -92,7 +93,9 @@ def _add_scores(report: Report, rows: pd.DataFrame, request: Request) -> None:
         report.told |= {text for result in view.results for text in result.pairs["warning"].dropna()}
     if len(report.views) < len(views):
         report.body += overview.all_settings(views, len(report.views))
-    report.body += robustness.build(rows, level=request.level) + audit.build(rows, level=request.level)
+    report.body += robustness.build(rows, level=request.level)
+    higher = signs(rows) > 0  # an audit reads a score as the chance of being right
+    report.body += audit.build(rows if higher.all() else rows[higher], level=request.level)
     report.method = overview.method(request)
 
 

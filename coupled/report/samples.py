@@ -20,6 +20,7 @@ _SHOWN = (
     "subject",
     "seed",
     "score",
+    "lower_is_better",
     "answer",
     "unparsed",
     "finish_reason",
@@ -67,7 +68,8 @@ def entry(samples: Sequence[Record], summary: str = "", tags: Mapping[str, str] 
 
 def _panel(sample: Record) -> Panel:
     score = sample.get("score")
-    mark, tone = _MARKS.get(score) or (f"score {score:.3g}", "")
+    merit = 1 - score if score is not None and sample.get("lower_is_better") else score
+    mark, tone = _MARKS.get(merit) or (f"score {score:.3g}", "")
     answer = str(sample.get("answer", ""))
     facts = [
         mark,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coupled.findings.compare import compare
+from coupled.findings.direction import gain, signs
 from coupled.findings.grid import Grid, grids
 from coupled.findings.rank import rank_scores
 from coupled.report.units import Units
@@ -87,7 +88,7 @@ def make_views(rows: pd.DataFrame, request: Request) -> list[View]:
     compared = compare(rows, request.baseline, level=request.level, cluster=request.cluster)
     compared["clear"] = compared["p_adjusted"] < 1 - request.level
     pairs = _by_setting(compared)
-    rows = rows.assign(position=np.arange(len(rows)))
+    rows = rows.assign(position=np.arange(len(rows)), lower_is_better=(signs(rows) < 0).astype(np.int8))
     results = []
     for grid in grids(rows):
         key = tuple(grid.setting[name] for name in _KEYS)
@@ -105,7 +106,9 @@ def _in_rank_order(pairs: pd.DataFrame, ranks: pd.DataFrame, turn: bool) -> pd.D
     """Sort as the leaderboard is, and if `turn`, put the model that is ahead first in each pair."""
     if turn:
         # A cross-scored pair stays: its measures of closeness are taken along the responses of b.
-        behind = (pairs["diff"] < 0) & ~pairs.duplicated(["a", "b"], keep=False)
+        behind = (gain(pairs["diff"], pairs["lower_is_better"]) < 0) & ~pairs.duplicated(
+            ["a", "b"], keep=False
+        )
         turned = pairs[behind].rename(columns=_MIRROR | {right: left for left, right in _MIRROR.items()})
         turned[["diff", "ci_low", "ci_high"]] *= -1
         pairs = pd.concat([pairs[~behind], turned])

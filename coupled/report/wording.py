@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
+from coupled.findings.direction import gain
 from coupled.report.units import Units, factor, listed, share, shares
 from coupled.report.views import Result, View
 from coupled.results.wording import counted
@@ -45,16 +46,15 @@ def _paired_headline(view: View) -> str:
 
     clear = paired[paired["clear"]]
     if clear.empty:
-        scores = units.scores(main.ranks["score"].min(), top["score"])
-        same = main.ranks["score"].min() == top["score"]
+        scores = units.scores(main.ranks["score"].min(), main.ranks["score"].max())
+        same = main.ranks["score"].nunique() == 1
         spread = f"{score} each" if same else scores
         return f"No difference between the {len(main.ranks)} models is clear. They score {spread}."
     winners, losers = _ahead(clear), _behind(clear)
     rivals = [model for model in main.models[1:] if model not in set(losers[winners == top["model"]])]
     if rivals:
-        first = (
-            f"{top['model']} has the highest score, {score}, but is not clearly ahead of {listed(rivals)}."
-        )
+        most = "highest" if main.grid.sign > 0 else "lowest"
+        first = f"{top['model']} has the {most} score, {score}, but is not clearly ahead of {listed(rivals)}."
     else:
         first = f"{top['model']} is clearly the {'better' if len(main.ranks) == 2 else 'best'}, at {score}."
     if len(clear) == len(paired) > 1:
@@ -100,7 +100,7 @@ def difference(row: Any, units: Units) -> str:
 
 def verdict(row: Any, level: float) -> str:
     """The same in a word or two, for a table."""
-    word = "better" if row.diff > 0 else "worse"
+    word = "better" if gain(row.diff, row.lower_is_better) > 0 else "worse"
     return word if row.clear else f"maybe {word}" if row.p < 1 - level else "unclear"
 
 
@@ -182,7 +182,13 @@ def extent(view: View) -> str:
     size = f"{counted(len(ranks), 'model')}, {questions}"
     if "clusters" in ranks:
         size += f" in {counted(ranks['clusters'].max(), 'cluster')}"
-    return f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
+    text = f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
+    return text if view.main.grid.sign > 0 else f"{text} Lower is better."
+
+
+def axis_label(view: View, text: str) -> str:
+    """A figure is often shown with no text around it."""
+    return text if view.main.grid.sign > 0 else f"{text}; lower is better"
 
 
 def _between(fewest: int, most: int, noun: str) -> str:
@@ -210,8 +216,8 @@ def _helped(pairs: pd.DataFrame, level: float) -> pd.DataFrame:
 def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
     clear = paired["clear"]
     kinds = [
-        (paired["a"][clear & (paired["diff"] > 0)], "is", "are", "clearly better"),
-        (paired["a"][clear & (paired["diff"] < 0)], "is", "are", "clearly worse"),
+        (paired["a"][clear & (_gains(paired) > 0)], "is", "are", "clearly better"),
+        (paired["a"][clear & (_gains(paired) < 0)], "is", "are", "clearly worse"),
         (paired["a"][~clear], "shows", "show", "no clear difference"),
     ]
     parts = [
@@ -221,14 +227,20 @@ def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
 
 
 def _sides(row: Any) -> tuple[str, str, float, float]:
-    if row.diff >= 0:
-        return row.a, row.b, row.ci_low, row.ci_high
-    return row.b, row.a, -row.ci_high, -row.ci_low
+    """The model ahead, the one behind, and the interval of the lead."""
+    low, high = (-row.ci_high, -row.ci_low) if row.lower_is_better else (row.ci_low, row.ci_high)
+    if gain(row.diff, row.lower_is_better) >= 0:
+        return row.a, row.b, low, high
+    return row.b, row.a, -high, -low
+
+
+def _gains(pairs: pd.DataFrame) -> pd.Series:
+    return gain(pairs["diff"], pairs["lower_is_better"])
 
 
 def _ahead(pairs: pd.DataFrame) -> pd.Series:
-    return pairs["a"].where(pairs["diff"] >= 0, pairs["b"])
+    return pairs["a"].where(_gains(pairs) >= 0, pairs["b"])
 
 
 def _behind(pairs: pd.DataFrame) -> pd.Series:
-    return pairs["b"].where(pairs["diff"] >= 0, pairs["a"])
+    return pairs["b"].where(_gains(pairs) >= 0, pairs["a"])

@@ -14,12 +14,24 @@ from coupled.digest import digest
 from coupled.errors import UserError, note
 from coupled.files.limits import check_size
 from coupled.files.text import parse_json, read_json
+from coupled.results.log_settings import LOADED_AS, SETUP, SOLVER, TASK_SETUP, fingerprint, relevant
 from coupled.results.wording import counted
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _CUT_OFF = ("max_tokens", "model_length", "length")
-_SETUP = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "system_message")
+# What cannot change a reply or its score. The questions are told apart by their hashes.
+_HARMLESS_IN_EVAL = (
+    "eval_id eval_set_id run_id created task task_id task_file task_display_name task_registry_name "
+    "task_attribs task_args_passed solver_args_passed tags metadata dataset model revision packages metrics "
+    "headline_metric viewer"
+)
+_HARMLESS_IN_CONFIG = (
+    "limit sample_id sample_shuffle epochs epochs_reducer fail_on_error continue_on_fail retry_on_error "
+    "max_samples max_tasks max_subprocesses max_sandboxes max_dataset_memory sandbox_cleanup "
+    "sandbox_prebuilt score_display trace"
+)
+_HARMLESS_IN_GENERATION = "batch cache cache_prompt adaptive_connections logprobs top_logprobs"
 _ZSTD = 93  # the zip method of newer logs, which `zipfile` lacks before Python 3.14
 
 
@@ -39,14 +51,34 @@ def read_log(path: Path) -> pd.DataFrame:
         )
     if unscored := sum(not sample.get("scores") for sample in samples):
         note(f"Left out {counted(unscored, 'sample')} of {path} with no score, as after an error.")
-    generation = {**(log.get("plan", {}).get("config") or {}), **(about.get("model_generate_config") or {})}
-    return rows.assign(
+    return _with_settings(rows, log).assign(
         model=about["model"],
         dataset=about["task"].removeprefix("inspect_evals/"),
         run=about["task_id"],  # a retry keeps it, and copies the finished samples
-        loaded_as=digest(about.get("model_args")),  # these arguments may hold a key
-        setup=digest(about.get("task_args"), about.get("solver"), [generation.get(key) for key in _SETUP]),
     )
+
+
+def _with_settings(rows: pd.DataFrame, log: dict[str, Any]) -> pd.DataFrame:
+    about, plan = relevant(log["eval"], _HARMLESS_IN_EVAL), log.get("plan") or {}
+    loaded = relevant(about.pop("model_args", None)) | {"model_base_url": about.pop("model_base_url", None)}
+    steps = [*(plan.get("steps") or ()), *filter(None, [plan.get("finish")])]
+    solver = {"solver": [(step.get("solver"), step.get("params")) for step in steps]}
+    generation = (plan.get("config") or {}) | (about.pop("model_generate_config", None) or {})
+    limits = {
+        k: v for k, v in relevant(about.pop("config", None), _HARMLESS_IN_CONFIG).items() if v is not False
+    }
+    setup = limits | relevant(generation, _HARMLESS_IN_GENERATION)
+    scorers = [(scorer.get("name"), scorer.get("options")) for scorer in about.pop("scorers", None) or ()]
+
+    def task_setup(name: str) -> object:
+        """A scorer that is used twice gets a number after its name."""
+        own = [scorer for scorer in scorers if name.startswith(str(scorer[0]).rpartition("/")[2])]
+        return fingerprint(about | {"scorers": own or scorers})
+
+    rows[TASK_SETUP] = rows["format"].map({name: task_setup(name) for name in rows["format"].unique()})
+    for column, settings in ((LOADED_AS, loaded), (SOLVER, solver), (SETUP, setup)):
+        rows[column] = [fingerprint(settings)] * len(rows)
+    return rows
 
 
 def _read_archive(path: Path) -> dict[str, Any]:

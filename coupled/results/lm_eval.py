@@ -9,11 +9,21 @@ import pandas as pd
 from coupled.digest import digest
 from coupled.errors import UserError, note
 from coupled.files.text import read_json, read_jsonl
+from coupled.results.log_settings import LOADED_AS, SETUP, SOLVER, TASK_SETUP, fingerprint, relevant
 
-_NAME = re.compile(r"samples_(?P<task>.+)_(?P<stamp>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl?(?:\.gz)?")
+TEMPLATE = "chat_template_text"
+
+_STAMP = r"(?P<stamp>\d{4}-\d\d-\d\dT[\d.-]+)"
+_NAME = re.compile(rf"samples_(?P<task>.+)_{_STAMP}\.jsonl?(?:\.gz)?")
+_RESULTS = re.compile(rf".*_{_STAMP}")  # `results_`, or the name given in `--output_path NAME.json`
 # The first of these that a task has is its score; failing that, the first metric that it lists.
 _METRICS = ("acc", "exact_match", "prompt_level_strict_acc", "pass@1", "pass_at_1", "acc_norm", "f1")
-_TASK_SETUP = ("num_fewshot", "doc_to_text", "description", "generation_kwargs")
+# What cannot change a reply or its score. The questions are told apart by their hashes.
+_HARMLESS_IN_RUN = "device use_cache limit bootstrap_iters model_num_parameters"
+_HARMLESS_IN_TASK = (
+    "task task_alias tag group group_alias dataset_path dataset_name dataset_kwargs unsafe_code "
+    "should_decontaminate doc_to_decontamination_query config_source"
+)
 
 
 def is_samples(start: str) -> bool:
@@ -25,7 +35,7 @@ def is_results(start: str) -> bool:
 
 
 def samples_beside(results: Path) -> list[Path]:
-    stamp = results.stem.removeprefix("results_")
+    stamp = found["stamp"] if (found := _RESULTS.fullmatch(results.stem)) else results.stem
     paths = [path for path in sorted(results.parent.iterdir()) if _task_and_stamp(path)[1] == stamp]
     if not paths:
         raise UserError(
@@ -37,12 +47,13 @@ def samples_beside(results: Path) -> list[Path]:
 
 def read_samples(path: Path) -> pd.DataFrame:
     task, stamp = _task_and_stamp(path)
-    beside = path.with_name(f"results_{stamp}.json")
-    results = read_json(beside) if stamp and beside.exists() else {}
-    config = results.get("config") or {}
+    results = _results_beside(path, stamp)
     model = results.get("model_name") or path.absolute().parent.name.replace("__", "/")
     if not results.get("model_name"):
-        note(f"No results file names the model of {path}, so it is called {model!r}, after its folder.")
+        note(
+            f"No results file names the model of {path}, so it is called {model!r}, after its folder. All "
+            "such logs in that folder count as runs of one model."
+        )
     records = read_jsonl(path)
     metrics = _metrics(records, path)
     rows = pd.DataFrame([_row(record, task, metrics) for record in records])
@@ -50,16 +61,70 @@ def read_samples(path: Path) -> pd.DataFrame:
     if logged < (run := results.get("n-samples", {}).get(task, {}).get("effective", 0)):
         note(f"{path} has {logged} of the {run} documents that were run, so its mean is not lm_eval's.")
     group, own = _top_group(results, task), results.get("configs", {}).get(task, {})
-    setup = [own.get(name) for name in _TASK_SETUP], results.get("system_instruction")
-    return rows.assign(
-        model=model,
-        dataset=group,
-        subject="" if group == task else task,
-        run=stamp or path.name,
-        seed=0,
-        loaded_as=digest(config.get("model_args")),  # these arguments may hold a token
-        setup=digest(setup, bool(results.get("chat_template"))),
+    metric = {entry.get("metric"): entry for entry in own.get("metric_list") or ()}.get(metrics[0], {})
+    higher = (results.get("higher_is_better", {}).get(task) or {}).get(
+        metrics[0], metric.get("higher_is_better")
     )
+    if higher in (True, False):
+        rows["lower_is_better"] = float(not higher)
+
+    loaded, setup = _run_settings(results)
+    scored = {"metric": metrics[0], "metric_list": relevant(metric, "metric higher_is_better")}
+    asked = _task_settings(own, loaded) if own else {"generation_kwargs": _generation_of(records[0])}
+    filters = {entry.get("name"): entry for entry in own.get("filter_list") or ()}
+    prints = {
+        name: fingerprint(asked | scored | {"filter_list": filters.get(name, filters.get("none"))})
+        for name in rows["format"].unique()
+    }
+    rows[TASK_SETUP] = rows["format"].map(prints)
+    for column, settings in ((LOADED_AS, loaded), (SOLVER, {}), (SETUP, setup)):
+        rows[column] = [fingerprint(settings)] * len(rows)
+    subject = "" if group == task else task
+    return rows.assign(model=model, dataset=group, subject=subject, run=stamp or path.name, seed=0)
+
+
+def _results_beside(samples: Path, stamp: str | None) -> dict[str, Any]:
+    found = [path for path in samples.parent.glob(f"*_{stamp}.json") if not _NAME.fullmatch(path.name)]
+    found = [path for path in found if path.name == f"results_{stamp}.json"] or found
+    if len(found) > 1:
+        raise UserError(f"Both {found[0]} and {found[1]} could describe {samples.name}. Move one away.")
+    return read_json(found[0]) if stamp and found else {}
+
+
+def _run_settings(results: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Which model answered, and what held for all of the run's tasks."""
+    config = relevant(results.get("config"), _HARMLESS_IN_RUN)
+    loaded = relevant(_arguments(config.pop("model_args", None)))
+    loaded |= {f"config.{key}": config.pop(key) or None for key in list(config) if key.startswith("model")}
+    setup = relevant(_arguments(config.pop("gen_kwargs", None))) | config
+    setup["system_instruction"] = results.get("system_instruction") or None
+    setup["fewshot_as_multiturn"] = results.get("fewshot_as_multiturn") or None
+    template = results.get("chat_template") or None
+    return loaded, setup | {"chat_template": bool(template), TEMPLATE: template}
+
+
+def _task_settings(config: dict[str, Any], loaded: dict[str, Any]) -> dict[str, Any]:
+    """Less the filters and metrics, of which a row has one. `metadata` repeats the model's arguments."""
+    metadata = {
+        k: v for k, v in relevant(config.get("metadata"), _HARMLESS_IN_TASK).items() if k not in loaded
+    }
+    own = relevant(config, f"{_HARMLESS_IN_TASK} filter_list metric_list")
+    return own | {"metadata": metadata, "generation_kwargs": relevant(config.get("generation_kwargs"))}
+
+
+def _generation_of(record: dict[str, Any]) -> dict[str, Any]:
+    """All that a sample tells of its settings, for a log with no results file."""
+    requests = record.get("arguments")
+    sent = requests.get("gen_args_0", {}).get("arg_1") if isinstance(requests, dict) else None
+    return relevant(sent) if isinstance(sent, dict) else {}
+
+
+def _arguments(given: str | dict[str, Any] | None) -> dict[str, Any]:
+    """Older versions keep the command line's text, as in `pretrained=x,dtype=float16`."""
+    if not isinstance(given, str):
+        return given or {}
+    parts = re.split(r"(?:^|,)\s*(\w+)=", given.strip(", "))
+    return {"model_args": parts[0] or None, **dict(zip(parts[1::2], parts[2::2], strict=True))}
 
 
 def _task_and_stamp(path: Path) -> tuple[str, str | None]:

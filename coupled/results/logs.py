@@ -1,12 +1,13 @@
 """Finds the logs of other evaluation tools, and makes one table of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.results import inspect_log, lm_eval
+from coupled.results.log_settings import COLUMNS, LOADED_AS, SETUP, SOLVER, TASK_SETUP, differing
 from coupled.results.rows import TEXT, normalize, to_labels
 from coupled.results.wording import listing
 
@@ -29,36 +30,55 @@ def read_logs(paths: Sequence[Path], text: bool) -> pd.DataFrame:
 
 
 def _name_variants(rows: pd.DataFrame) -> pd.DataFrame:
-    """Both tools call a model and its quantized copy the same. Only a digest of the arguments differs."""
-    varied = rows.groupby([*_SERIES, "subject"])["loaded_as"].transform("nunique") > 1
-    varied = varied.groupby([rows["dataset"], rows["model"]]).transform("any")
-    first_run = rows.groupby(["dataset", "model", "loaded_as"])["run"].transform("min")
-    names = rows["model"].mask(varied, rows["model"] + "@" + first_run)
-    if varied.any():
-        note(
-            "Logs of one model with different model arguments count as different models, each named after "
-            f"its run: {listing(names[varied].unique())}."
-        )
-    return rows.assign(model=names).drop(columns="loaded_as")
+    """Both tools call a model the same when it is quantized, on another server, or under another solver.
+
+    A solver that changes along with the task's arguments follows from them, and makes no variant.
+    """
+    same_task = [*_SERIES, "subject", LOADED_AS, SETUP, TASK_SETUP]
+    solved = rows.groupby(same_task, sort=False)[SOLVER].transform("nunique") > 1
+    loaded = rows.groupby(_SERIES)[LOADED_AS].transform("nunique") > 1
+    names = rows["model"].copy()
+    for _, own in rows.groupby(["dataset", "model"]):
+        if (by_solver := solved[own.index].any()) or loaded[own.index].any():
+            keys = [LOADED_AS, SOLVER] if by_solver else [LOADED_AS]
+            names[own.index] += "@" + own.groupby(keys, sort=False)["run"].transform("min")
+            note(
+                f"Logs of one model that differ in {listing(sorted(_differences(own, keys)))} count as "
+                f"different models, each named after its run: {listing(names[own.index].unique())}."
+            )
+    return rows.assign(model=names)
 
 
 def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     """Make seeds of a model's epochs and repeated logs, provided that those were run alike."""
     rows = rows.sort_values([*_SERIES, "run", "seed", "question_id"], ignore_index=True)
-    for (dataset, _, model), own in rows.groupby(_SERIES):
-        if (own.groupby("subject")["setup"].nunique() > 1).any():
+    distinct = rows[[*_SERIES, "subject", "run", *COLUMNS]].drop_duplicates()
+    for (dataset, _, model), own in distinct.groupby(_SERIES):
+        if apart := _setups_differ(own):
             raise UserError(
-                f"The logs of {model} on {dataset} were made with different prompts or generation settings, "
-                "which must not be mixed. Give only one kind, or choose with --where run=...; "
-                f"its runs are: {listing(own['run'].unique())}."
+                f"The logs of {model} on {dataset} were made with different prompts or generation settings "
+                f"({listing(sorted(apart))}), which must not be mixed. Give only one kind, or choose with "
+                f"--where run=...; its runs are: {listing(own['run'].unique())}."
             )
-    for (dataset, _, _), setups in rows.groupby(["dataset", "format", "subject"])["setup"]:
-        if setups.nunique() > 1:
-            note(f"The logs on {dataset} differ in prompt or generation settings, not only in the model.")
+    for (dataset, _), own in distinct.groupby(["dataset", "format"]):
+        if apart := _setups_differ(own) - {lm_eval.TEMPLATE}:  # each model has a template of its own
+            note(
+                f"The logs on {dataset} differ in prompt or generation settings, not only in the model: "
+                f"{listing(sorted(apart))}."
+            )
     rows["seed"] = rows.groupby([*_SERIES, "question_id"]).cumcount()
     for name in {"question", "target"} & set(rows.columns):
         rows[name] = to_labels(rows[name])
-    return normalize(rows.drop(columns="setup"))
+    return normalize(rows.drop(columns=COLUMNS))
+
+
+def _setups_differ(rows: pd.DataFrame) -> set[str]:
+    by_subject = (_differences(own, [SOLVER, TASK_SETUP]) for _, own in rows.groupby("subject"))
+    return _differences(rows, [SETUP]).union(*by_subject)
+
+
+def _differences(rows: pd.DataFrame, columns: Iterable[str]) -> set[str]:
+    return {name for column in columns for name in differing(rows[column])}
 
 
 def _read_log(path: Path, text: bool) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from coupled.errors import UserError, note
 from coupled.files.cells import to_numbers
 from coupled.files.tables import find_column
+from coupled.results.pooling import is_setting
 
 SEEDS = 10
 _DATASET = re.compile(r"(?<![a-z])(mmlu|gsm8k|human[-_ ]?eval)(?![a-z])")
@@ -45,6 +46,8 @@ def to_rows(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     if remarks := [name for name in models if not any(map(_is_score, frame[name].unique()[:20]))]:
         note(f"{path}: left out as no model, having no True or False: {', '.join(remarks)}.")
         models = [name for name in models if name not in remarks]
+    if settings := [name for name in models if is_setting(name)]:
+        note(f"{path}: {settings[0]!r} is read as a model. If it is a setting, split the file by it.")
     if not models:
         raise UserError(f"{path} has the column {noise}, but no column of True and False for any model.")
     return pd.concat([rows.assign(model=name.strip(), score=_scores(frame[name], path)) for name in models])

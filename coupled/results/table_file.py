@@ -12,6 +12,7 @@ from coupled.errors import UserError, note
 from coupled.files.cells import readings
 from coupled.files.tables import find_column, read_table
 from coupled.results import paper
+from coupled.results.pooling import is_setting
 from coupled.results.rows import (
     CROSS,
     LABELS,
@@ -25,13 +26,20 @@ from coupled.results.rows import (
     spread,
     to_labels,
 )
-from coupled.results.wording import listing
+from coupled.results.wording import counted, listing
 
 _MODES = ("coupled", "independent", "greedy", "exact")
 _NAMES = ("model", "base", "question_id", "dataset", "mode", "format", "sampling", "subject", "group")
 _JUDGED = ("judge", "verdict_against.", "reason_against.")
 _NO_NAME = re.compile(r"[-–—/]*|\(.*\)|\[.*\]|units?:?|n/a|name|text|str|string")
 _UNIT = re.compile(r"\(.*\)|\[.*\]|(in )?(%|percent|points|pts)|fraction|float|bool|0 ?(-|–|/|\.\.|to) ?10*")
+_BOOKKEEPING = re.compile(  # columns that tell runs apart, and yet are no settings
+    r"(.*[\W_])?(id|idx|index|seed|run|trial|repeat|rep|sample|epoch|attempt|date|time|timestamp|at|host|file)"
+)
+_FAULT = re.compile(r"((has|is|api|request)[\W_]?)?(error|exception|failed|failure)([\W_]?(message|type))?")
+_NO_FAULT = re.compile(r"|0|0\.0|false|no|none|null|nan|n/?a|-|ok")
+_STATUS = re.compile(r"(.*[\W_])?(status|state|(finish|stop)[\W_]reason)")
+_FAILED = re.compile(r"error|exception|fail|time(d.)?out|crash|abort|cancel|skip|\boom\b|rate.?limit")
 
 
 def read_table_file(path: Path, text: bool) -> pd.DataFrame:
@@ -57,6 +65,8 @@ def read_table_file(path: Path, text: bool) -> pd.DataFrame:
         raise UserError(f"{path}: {error}") from None
     _check_spelling(rows, path)
     _check_repeats(rows, path)
+    _check_seeds(rows, path)
+    _check_failures(rows, path)
     return rows if "run" in rows else in_order_met(rows)
 
 
@@ -143,15 +153,69 @@ def _check_repeats(rows: pd.DataFrame, path: Path) -> None:
             f"{path}: the question_id {rows['question_id'][mixed].iloc[0]} stands under several subjects. "
             "Give each question of a dataset an id of its own, as by putting its subject in front."
         )
-    known = (*LABELS, *NUMBERS, *TEXT)
-    own = [name for name in rows if name not in known and not name.startswith(("extra.", *CROSS, *_JUDGED))]
-    labels = rows[own].astype("str")
+    labels = _own_columns(rows)
     # A column with a new value in most rows is a measurement, such as a time, and no setting.
     if apart := [
-        name for name in own if labels[name].nunique() <= len(rows) / 2 and varies(labels[name]).any()
+        name for name in labels if labels[name].nunique() <= len(rows) / 2 and varies(labels[name]).any()
     ]:
         note(
             f"{path}: rows of one model and question count as repeated samples, though they differ in "
             f"{listing(apart)}. To keep them apart, name such a column `dataset`, `format` or `sampling`; "
             "to pair the repeats, name it `seed`."
         )
+        return
+    counts = question.map(question.value_counts())
+    uneven = (counts.groupby(row_keys(rows, SETTING)).nunique() > 1).any()
+    if uneven or not varies(rows["score"]).any():
+        extra = question.duplicated()
+        how = "some questions have more rows than others" if uneven else "they repeat the score too"
+        note(
+            f"{path} has {counted(extra.sum(), 'repeated row')} of {listing(rows['model'][extra].unique())}, "
+            f"and {how}. They count as further samples, and are averaged. Drop any that are copies, or that "
+            "a rerun replaced; give true repeats a column `seed`."
+        )
+
+
+def _check_seeds(rows: pd.DataFrame, path: Path) -> None:
+    """A column that is fixed within a run, and changes between a model's seeds, may be a setting."""
+    if "seed" not in rows or (labels := _own_columns(rows)).empty:
+        return
+    model, run = (row_keys(rows, [*SETTING, "model", *more]) for more in ([], ["seed"]))
+    if len(pd.unique(run)) > len(rows) / 2:
+        return  # runs of one row fix every column
+    if apart := [
+        name
+        for name, column in labels.items()
+        if not (is_setting(name) or _BOOKKEEPING.fullmatch(name.casefold()))  # `pooling` refuses the first
+        and column.nunique() > 1
+        and column.groupby(model).nunique().max() > 1 == column.groupby(run).nunique().max()
+    ]:
+        note(
+            f"{path}: the seeds of one model are pooled, though they differ in {listing(apart)}. To keep "
+            "them apart, name such a column `dataset`, `format` or `sampling`."
+        )
+
+
+def _check_failures(rows: pd.DataFrame, path: Path) -> None:
+    """A request that failed is often written down with a score of 0, and a remark in another column."""
+    for name in rows:
+        if not ((fault := _FAULT.fullmatch(name.casefold())) or _STATUS.fullmatch(name.casefold())):
+            continue
+        cells = rows[name].astype("str")
+        words = {cell: _folded(cell) for cell in cells.dropna().unique()}
+        marks = [c for c, w in words.items() if (not _NO_FAULT.fullmatch(w) if fault else _FAILED.search(w))]
+        if {"pass", "passed"} & set(words.values()):
+            marks = [cell for cell in marks if words[cell] not in ("fail", "failed")]  # these are grades
+        if (failed := cells.isin(marks) & rows["score"].notna()).any():
+            note(
+                f"{path}: the column {name} marks a failure in {counted(failed.sum(), 'row')} of "
+                f"{listing(rows['model'][failed].unique())}, whose scores still count. If the run failed "
+                "there, and not the model, leave the score empty."
+            )
+
+
+def _own_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """The columns that mean nothing to us, with lists and objects as text."""
+    known = (*LABELS, *NUMBERS, *TEXT)
+    own = [name for name in rows if name not in known and not name.startswith(("extra.", *CROSS, *_JUDGED))]
+    return rows[own].astype({name: "str" for name in own if rows[name].dtype == object})

@@ -44,7 +44,15 @@ def view_of(rows, **request):
 )
 def test_a_difference_is_told_from_the_side_of_the_model_ahead(diff, interval, p, clear, sentence):
     row = SimpleNamespace(
-        a="x", b="y", diff=diff, se=0.01, ci_low=interval[0], ci_high=interval[1], p=p, clear=clear
+        a="x",
+        b="y",
+        diff=diff,
+        se=0.01,
+        ci_low=interval[0],
+        ci_high=interval[1],
+        p=p,
+        clear=clear,
+        lower_is_better=False,
     )
     assert wording.difference(row, Units()).startswith(sentence)
 

@@ -2,6 +2,7 @@ import json
 import struct
 import zipfile
 import zlib
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -10,6 +11,8 @@ import coupled
 from coupled.errors import UserError, collect_notes
 
 pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+
+CASES = Path(__file__).parents[1] / "cases" / "logs"
 
 
 def write_lm_eval(folder, scores, task="sums", second=0, model="maker/model", arguments="", **results):
@@ -197,3 +200,100 @@ def test_logs_that_give_no_numbers_are_refused(tmp_path, log, message):
     (tmp_path / "log.json").write_text(json.dumps(log))
     with pytest.raises(UserError, match=message):
         coupled.load(tmp_path / "log.json")
+
+
+@pytest.mark.parametrize(
+    ("case", "scores", "cause"),
+    [
+        ("inspect-two-servers", [0.625, 0.625], "differ in model_base_url count as different models"),
+        ("inspect-two-system-prompts", [1, 0.875], "differ in solver count as different models"),
+    ],
+)
+def test_two_servers_or_solvers_are_two_models(case, scores, cause):
+    with collect_notes() as notes:
+        assert coupled.rank(coupled.load(CASES / case))["score"].tolist() == scores
+    assert cause in notes[0]
+
+
+def test_a_results_file_with_a_name_of_the_users_is_found():
+    folder = CASES / "json-output-path"
+    for source in (folder, sorted(folder.glob("*.json"))):
+        rows = coupled.load(source, {"format": "flexible-extract"})
+        assert rows.groupby("model")["score"].mean().round(3).to_dict() == {"toy/good": 0.833, "toy/poor": 0}
+
+
+def outcome(folder):
+    """What becomes of the logs of one model, and all that is shown on the way."""
+    with collect_notes() as notes:
+        try:
+            rows = coupled.load(folder, text=True)
+        except UserError as error:
+            return "refused", str(error)
+    return "pooled" if rows["model"].nunique() == 1 else "two models", rows.to_csv() + str(notes)
+
+
+def task(**config):
+    return {"configs": {"sums": config}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (lambda v: {"config": {"model": v}}, "two models"),
+        (lambda v: {"config": {"model_sha": v}}, "two models"),
+        (lambda v: {"arguments": f"base_url=http://me:{v}@host/v1"}, "two models"),
+        (lambda v: {"config": {"gen_kwargs": f"min_p={v}"}}, "refused"),
+        (lambda v: {"chat_template": v}, "refused"),
+        (lambda v: task(filter_list=[{"name": "none", "filter": [{"regex_pattern": v}]}]), "refused"),
+        (lambda v: task(metric_list=[{"metric": "exact_match", "regexes_to_ignore": [v]}]), "refused"),
+        (lambda v: task(not_yet_invented=v), "refused"),
+        (lambda v: task(metadata={"version": v}), "refused"),
+        (lambda v: {"arguments": f"pretrained=x,api_key={v},seed={v},batch_size={v}"}, "pooled"),
+        (lambda v: {"config": {"limit": v, "random_seed": v, "gen_kwargs": {"seed": v}}}, "pooled"),
+        (lambda v: task(process_docs=f"<function f at 0x{v[-1]}>", metadata={"config_source": v}), "pooled"),
+        (lambda v: task(filter_list=[{"name": "none"}, {"name": v}]), "pooled"),
+    ],
+)
+def test_what_keeps_lm_evals_runs_apart(tmp_path, settings, expected):
+    for second in range(2):
+        write_lm_eval(tmp_path, {"none": [1]}, second=second, **settings(f"secret{second}"))
+    found, shown = outcome(tmp_path)
+    assert found == expected and "secret0" not in shown
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (lambda v: {"model_base_url": f"http://me:{v}@host/v1"}, "two models"),
+        (lambda v: {"model_generate_config": {"stop_seqs": [v]}}, "refused"),
+        (lambda v: {"config": {"token_limit": v}}, "refused"),
+        (lambda v: {"scorers": [{"name": "match", "options": {"location": v}}]}, "refused"),
+        (lambda v: {"model_roles": {"grader": v}}, "refused"),
+        (lambda v: {"not_yet_invented": v}, "refused"),
+        (lambda v: {"model_generate_config": {"seed": v, "timeout": v, "max_connections": v}}, "pooled"),
+        (lambda v: {"created": v, "config": {"epochs": v, "log_images": v}}, "pooled"),
+        (lambda v: {"model_args": {"api_key": v}, "scorers": [{"name": "match"}, {"name": v}]}, "pooled"),
+    ],
+)
+def test_what_keeps_inspects_runs_apart(tmp_path, settings, expected):
+    for run in range(2):
+        log = inspect_log([["C"]], f"run{run}")
+        log["eval"] |= settings(f"secret{run}")
+        (tmp_path / f"{run}.json").write_text(json.dumps(log))
+    found, shown = outcome(tmp_path)
+    assert found == expected and "secret0" not in shown
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (lambda v: {"arguments": f"dtype={v}"}, "two models"),
+        (lambda v: {"config": {"gen_kwargs": {"temperature": v}}}, "refused"),
+        (lambda v: {"configs": {v: {"description": v}}}, "pooled"),
+    ],
+)
+def test_the_tasks_of_a_group_must_come_from_like_runs(tmp_path, settings, expected):
+    group = {"groups": {"exam": {"acc,none": 1}}, "group_subtasks": {"exam": ["law", "art"]}}
+    for second, name in enumerate(("law", "art")):
+        write_lm_eval(tmp_path, {"none": [1]}, name, second, **group, **settings(name))
+    assert outcome(tmp_path)[0] == expected

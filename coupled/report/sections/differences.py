@@ -83,7 +83,7 @@ def _forest(view: View) -> Figure:
             marks = {"color": colour, "marker": marker}
             forest.estimates(axes, line[clear], *spans[:, clear], label=name, **marks)
             forest.estimates(axes, line[~clear], *spans[:, ~clear], markerfacecolor="white", **marks)
-        axes.set_xlabel(f"Difference in score{units.gap_unit}")
+        axes.set_xlabel(wording.axis_label(view, f"Difference in score{units.gap_unit}"))
         if with_cross:
             forest.legend(figure, axes)
     if view.request.baseline is not None:
@@ -110,7 +110,8 @@ def _matrix(view: View) -> Figure:
     reach = float(np.abs(gaps[clear]).max(initial=1e-9)) * units.factor
     with style.figure(0.9 + size * (0.42 if size <= LABELLED else 0.22)) as (figure, axes):
         shaded = np.where(clear, gaps * units.factor, np.nan)
-        colours = {"cmap": COLOURS, "norm": Normalize(-1.25 * reach, 1.25 * reach)}  # pale enough for text
+        scale = COLOURS if view.main.grid.sign > 0 else COLOURS.reversed()
+        colours = {"cmap": scale, "norm": Normalize(-1.25 * reach, 1.25 * reach)}  # pale enough for text
         mesh = axes.pcolormesh(shaded, edgecolors=style.FAINT, linewidth=0.5, **colours)
         if size <= LABELLED:
             for a, b in np.argwhere(~np.isnan(gaps)):

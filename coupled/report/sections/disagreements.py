@@ -60,7 +60,8 @@ def _disagreements(view: View, a: str, b: str, most: int) -> tuple[pd.DataFrame,
 
 def _entry(view: View, row: pd.Series, left: dict, right: dict) -> Entry:
     tags = {"Pair": f"{row.a} and {row.b}"}
-    tags["Ahead"] = row.a if row.mean_a > row.mean_b else row.b if row.mean_a < row.mean_b else "neither"
+    lead = view.main.grid.sign * (row.mean_a - row.mean_b)
+    tags["Ahead"] = row.a if lead > 0 else row.b if lead < 0 else "neither"
     score = "{:.0%}".format if view.units.percent else view.units.score
     summary = f"{row.a} {score(row.mean_a)} · {row.b} {score(row.mean_b)}"
     return samples.entry([left, right], summary, tags)

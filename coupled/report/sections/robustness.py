@@ -8,7 +8,7 @@ from matplotlib.figure import Figure as Drawing
 from coupled.errors import UserError, note
 from coupled.findings.format_questions import DIFFICULTIES, LENGTHS
 from coupled.findings.robustness import Tables, by_setting, robustness
-from coupled.findings.robustness_answers import answers
+from coupled.findings.robustness_answers import answers, lower_is_better
 from coupled.findings.robustness_tables import readable
 from coupled.report import style
 from coupled.report.blocks import Block, Entries, Entry, Figure, Heading, Section, Table, Text
@@ -111,7 +111,8 @@ def _enumerators(tables: Tables) -> Figure:
             _bars(axes, part, "rare_minus_common", np.arange(len(part)), 0)
             axes.set_xlabel(f"{str(measure).capitalize()}: rare minus common, points")
         _name_rows(panels[0], models)
-    return Figure("rare-enumerators", figure, "Left of the line, rare enumerators do worse.")
+    left = "score better, but are less steady" if lower_is_better(tables) else "do worse"
+    return Figure("rare-enumerators", figure, f"Left of the line, rare enumerators {left}.")
 
 
 def _axes(tables: Tables) -> Figure | None:

@@ -79,7 +79,7 @@ def _figure(view: View) -> Figure:
             marks = {"color": colour, "marker": style.MARKERS[at % len(style.MARKERS)]}
             spans = ranks["score"], ranks["ci_low"], ranks["ci_high"]
             forest.estimates(axes, line, *spans, label=style.label(result.mode), **marks)
-        axes.set_xlabel("Score")
+        axes.set_xlabel(wording.axis_label(view, "Score"))
         if view.units.percent:
             style.percent_ticks(axes.xaxis)
         if count > 1:

@@ -123,7 +123,9 @@ def _difficulty(result: Result, units: Units) -> Figure:
             style.percent_ticks(axes.yaxis)
         for axes in panels.flat[len(models) :]:
             axes.set_visible(False)
-        figure.supxlabel("P(correct)" if units.percent else "Mean score of a question", fontsize=9.5)
+        figure.supxlabel(
+            "P(correct)" if units.percent and grid.sign > 0 else "Mean score of a question", fontsize=9.5
+        )
         figure.supylabel("Share of questions", fontsize=9.5)
     what = "exact chance of a right answer" if result.mode == "exact" else "mean score over its seeds"
     caption = f"Each question's {what}. At either end the model is steady; in between, the seed decides."
