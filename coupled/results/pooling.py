@@ -3,6 +3,7 @@
 These checks come after `--where` and `--by`, which are their cures, and so hold for every source.
 """
 
+import math
 import re
 from collections.abc import Collection, Sequence
 
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from coupled.errors import UserError, note
-from coupled.results.rows import SETTING, label, row_keys
+from coupled.files.cells import readings
+from coupled.results.rows import SETTING, label, row_keys, spread
 from coupled.results.wording import counted, listing
 
 _GENERATION = re.compile(
@@ -36,7 +38,7 @@ def check_settings(rows: pd.DataFrame, keys: Sequence[str]) -> None:
         if name in keys or not is_setting(name):
             continue
         own = rows[list({*keys, "model", "question_id"})].assign(**{name: _values(rows[name])})
-        if not _varies(own, keys, name).any():
+        if not _varies(own, keys, name, blanks=True).any():
             continue
         if (mixed := _varies(own, [*keys, "model", "question_id"], name)).any():
             model = own["model"][mixed].iloc[0]
@@ -46,11 +48,11 @@ def check_settings(rows: pd.DataFrame, keys: Sequence[str]) -> None:
                 f"so they are not of one run. Choose with --where {name}=..., or keep them apart with --by "
                 f"{name} or by naming the column `format` or `sampling`. If it is no setting, drop it."
             )
-        if not _varies(own, [*keys, "question_id"], name).any():
+        if not _varies(own, [*keys, "question_id"], name, blanks=True).any():
             continue  # it describes the questions
-        if (mixed := _varies(own, [*keys, "model"], name)).any():
+        if (mixed := _varies(own, [*keys, "model"], name, blanks=True)).any():
             note(f"The rows of {listing(own['model'][mixed].unique())} are pooled, though {name} varies.")
-        elif _GENERATION.fullmatch(_plain(name)):
+        elif _GENERATION.fullmatch(_plain(name)) and _varies(own, keys, name).any():
             note(f"The models differ in {name}, so their differences include its effect.")
 
 
@@ -106,14 +108,22 @@ def _failure_marks(scores: np.ndarray) -> list[float]:
     return [*marks, values[-1]] if nines else marks
 
 
-def _values(column: pd.Series) -> pd.Series:
-    """As categories. A cell may hold a list or an object, and is blank where the setting is not known."""
-    values = column.astype("str") if column.dtype == object else column
-    return values.mask(values == "").astype("category")
+def _values(column: pd.Series) -> pd.Categorical:
+    """A setting's cells as labels, so that 0.7 and 0.70 are one value. A cell may hold a list."""
+
+    def value(cell: str) -> str | None:
+        number = readings(cell).get(".", math.nan)
+        if not math.isnan(number) and any(map(str.isdigit, cell)):
+            return label(number)
+        return None if _plain(cell) in ("", "na", "nan") else cell.strip()
+
+    codes, cells = pd.factorize(column.astype("str") if column.dtype == object else column)
+    return spread([value(str(cell)) for cell in cells], codes)
 
 
-def _varies(rows: pd.DataFrame, within: Sequence[str], name: str) -> pd.Series:
-    return rows[name].groupby(row_keys(rows, within)).transform("nunique") > 1
+def _varies(rows: pd.DataFrame, within: Sequence[str], name: str, blanks: bool = False) -> pd.Series:
+    """`blanks` counts a blank as a value. It may mean "off" or "not known", so it is no ground to refuse."""
+    return rows[name].groupby(row_keys(rows, within)).transform("nunique", dropna=not blanks) > 1
 
 
 def _plain(column: object) -> str:

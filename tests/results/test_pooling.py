@@ -105,6 +105,8 @@ def test_a_setting_is_refused_with_or_without_seeds(column):
             {"shots": lambda t: (t["model"] == "a") & (t["question_id"] < 5)},
             "a are pooled, though shots varies",
         ),
+        ({"temperature": ["0.7", "0.7", "0.70", "0.70"] * 20}, ""),
+        ({"quant": ["", "", "q4", "q4"] * 20}, "a, b are pooled, though quant varies"),
         ({"persona": lambda t: t["seed"]}, "pooled, though they differ in persona"),
         ({"checkpoint": lambda t: t["model"], "task": lambda t: t["question_id"] % 3}, ""),
         ({"run_id": lambda t: t["seed"], "latency": lambda t: t.index % 7}, ""),
