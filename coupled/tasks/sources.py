@@ -1,12 +1,16 @@
 """Finds a dataset's rows: in a local file or folder, in this package, or on the hub."""
 
+import json
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from coupled.errors import UserError, note
 from coupled.files.tables import read_table
@@ -126,6 +130,24 @@ def _hub(spec: DatasetSpec, split: str, subject: str = "") -> Source:
     classes = {
         name: kind.names for name, kind in rows.features.items() if isinstance(kind, datasets.ClassLabel)
     }
-    return Source(
-        pd.DataFrame(rows.with_format("arrow")[:].to_pydict(), dtype=object), where, subject, classes
-    )
+    table = rows.with_format("arrow")[:]
+    columns = {
+        column.name: [_decoded(cell, column.type) for cell in table[column.name].to_pylist()]
+        for column in table.schema
+    }
+    return Source(pd.DataFrame(columns, dtype=object), where, subject, classes)
+
+
+def _decoded(cell: Any, kind: pa.DataType) -> Any:
+    """`datasets` holds uneven objects, and values of mixed types, as JSON text, at any depth.
+
+    Its own decoder reads 0.3 as 0.30000000000000004, which would be another target.
+    """
+    if isinstance(cell, list) and hasattr(kind, "value_type"):
+        return [_decoded(item, kind.value_type) for item in cell]
+    if isinstance(cell, dict) and isinstance(kind, pa.StructType):
+        return {name: _decoded(value, kind[name].type) for name, value in cell.items()}
+    if isinstance(cell, str) and isinstance(kind, pa.JsonType):
+        with suppress(ValueError):  # a text such as 007 looked like JSON to it, and was left unquoted
+            return json.loads(cell)
+    return cell

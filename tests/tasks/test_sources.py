@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from coupled.errors import UserError
+from coupled.graders.instructions.grader import verdicts
 from coupled.tasks.formats import PromptSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
@@ -72,3 +75,52 @@ def test_missing_sources_and_examples_say_what_to_set(load, write):
         load("file", "owner/name")
     with pytest.raises(UserError, match="dataset.shots_path"):
         load("file", write(sums(1))).formats(PromptSpec(shots=1))
+
+
+@pytest.fixture
+def hub_jsonl(hub, tmp_path):
+    """A repository of one JSONL file, whose card names it as IFEval's does."""
+
+    def make(rows):
+        folder = tmp_path / "repository"
+        folder.mkdir()
+        (folder / "ifeval_input_data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        files = "  data_files:\n  - split: train\n    path: ifeval_input_data.jsonl\n"
+        (folder / "README.md").write_text(f"---\nconfigs:\n- config_name: default\n{files}---\n")
+        return str(folder)
+
+    return make
+
+
+def test_uneven_objects_on_the_hub_read_as_they_do_in_a_file(load, write, hub_jsonl):
+    rows = [
+        {"prompt": "One", "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]},
+        {"prompt": "Two", "instruction_id_list": ["startend:end_checker"], "kwargs": [{"end_phrase": "a/é"}]},
+    ]
+    assert load("ifeval", hub=hub_jsonl(rows)).questions == load("ifeval", write(rows)).questions
+
+
+def test_mixed_types_on_the_hub_read_as_they_do_in_a_file(load, write, hub_jsonl):
+    rows = [
+        {"question": f"Q{number}", "answer": answer, "more": {"deep": [{f"key{number}": 0.3}], "any": any_}}
+        for number, (answer, any_) in enumerate([("Paris", 1), (0.3, "x"), ("007", [2]), (7, None)])
+    ]
+    options = {"split": "train", "grader": {"_target_": "mine.grade"}}
+    read, expected = load("file", hub=hub_jsonl(rows), **options), load("file", write(rows), **options)
+    assert read.questions == expected.questions
+    assert [question.target for question in read.source.values()] == ["Paris", "0.3", "007", "7"]
+
+
+def test_ifeval_without_padding_gives_the_same_questions_and_grades(load, hub_jsonl, real_data):
+    def read(name):
+        return [json.loads(line) for line in real_data(f"ifeval/{name}.jsonl").read_bytes().splitlines()]
+
+    rows = read("input")
+    for row in rows:
+        row["kwargs"] = [{k: v for k, v in given.items() if v is not None} for given in row["kwargs"]]
+    task, padded = load("ifeval", hub=hub_jsonl(rows)), load("ifeval", real_data("ifeval/input.jsonl"))
+    assert len(task.questions) == 541 and task.questions == padded.questions
+    replies = {row["prompt"].strip(): row["response"] for row in read("gpt4-responses")}
+    for ours, theirs in zip(task.questions[:100], padded.questions[:100], strict=True):
+        reply = replies.get(ours.text, "")
+        assert verdicts(ours, reply) == verdicts(theirs, reply)
