@@ -26,6 +26,7 @@ from coupled.graders.judge.records import Answer, Call
 
 GIVE_UP = 5  # calls in a row that fail all their tries before the judge counts as gone
 _TOO_LONG = ("context_length", "context length", "context size", "context window", "too long")
+_CUT_OFF = "output limit was reached"  # a 400 for one reply, where a reasoning model thought too long
 _OVER_LIMIT = "request too large"  # a 429 for a call above the whole limit on tokens, which no wait cures
 _FILTERED = ("content_filter", "content_policy", "invalid_prompt")
 
@@ -147,6 +148,8 @@ class RemoteJudge:
         if error.status_code not in (400, 422):
             return False
         complaint = f"{error.param} {_message(error)}".lower()
+        if _CUT_OFF in complaint:
+            return False
         if "temperature" in sent and "temperature" in complaint:
             note(f"{self.name} takes no temperature, so it judged at its own default instead of 0.")
             self._options.pop("temperature", None)
@@ -165,6 +168,8 @@ class RemoteJudge:
             raise self._problem("rejected the key. Set OPENAI_API_KEY to a valid one")
         if status == 402 or "insufficient_quota" in complaint:
             raise self._problem("says that the quota is used up. Add credit")
+        if _CUT_OFF in complaint:
+            return "cut_off"
         if status == 413 or any(words in complaint for words in _TOO_LONG) and status in (400, 422, 500):
             return "too_long"
         if status == 429 and _OVER_LIMIT in complaint:

@@ -11,6 +11,7 @@ from coupled.graders.judge.remote import GIVE_UP, Patience, RemoteJudge
 from tests.fixtures.judge_server import completion, failure, serve
 
 KEY = "sk-test-0123456789abcdef"
+CUT_OFF = "Could not finish the message because max_tokens or model output limit was reached."
 QUICK = Patience(tries=3, backoff=0.001)
 
 
@@ -71,6 +72,8 @@ def test_a_timeout_is_tried_again(server):
         (completion("", "content_filter"), "refusal"),
         (failure(400, code="content_filter"), "refusal"),
         (completion("So far [[A]]", "length"), "cut_off"),
+        (failure(400, message=CUT_OFF), "cut_off"),
+        (failure(400, message=CUT_OFF, param="max_completion_tokens"), "cut_off"),
         (failure(400, code="context_length_exceeded"), "too_long"),
         (failure(400, message="max_completion_tokens is beyond the maximum context length"), "too_long"),
         (failure(429, message="Request too large for gpt-4o on tokens per min"), "too_long"),
