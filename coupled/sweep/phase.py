@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hydra.core.utils import JobStatus
 from hydra.plugins.launcher import Launcher
 
-from coupled.errors import note
 from coupled.sweep.jobs import JOB_FILE, Job, write_job
 from coupled.sweep.overrides import literal
 from coupled.sweep.progress import show_progress
@@ -32,6 +31,7 @@ class Venue:
     slots: int  # how many jobs are known to run at once
     hardware: str  # "cpu", "gpu", or "remote gpu" for one that this machine cannot look at
     launched: int = 0
+    notes: set[str] = field(default_factory=set)  # of the jobs so far; each has been shown once
 
 
 def launch_phase(venue: Venue, title: str, jobs: Sequence[Job]) -> list[Failure]:
@@ -46,7 +46,7 @@ def launch_phase(venue: Venue, title: str, jobs: Sequence[Job]) -> list[Failure]
         write_status(home, Status())
         overrides.append([*job.overrides, f"job={literal(str(home / JOB_FILE))}"])
     try:
-        with show_progress(title, folders, sum(job.size for job in jobs)):
+        with show_progress(title, folders, sum(job.size for job in jobs), venue.notes):
             reasons = _launch(launcher, overrides, first_number)
     finally:
         for home in folders:  # these hold every prompt, and the next sweep writes its own
@@ -54,8 +54,6 @@ def launch_phase(venue: Venue, title: str, jobs: Sequence[Job]) -> list[Failure]
     failures = []
     for job, home, reason in zip(jobs, folders, reasons, strict=True):
         status = read_status(home)
-        for text in status.notes:
-            note(text)
         if status.error or (reason and not status.finished):
             log = home / LOG_FILE
             failures.append(Failure(job.name, status.error or str(reason), log if log.exists() else folder))

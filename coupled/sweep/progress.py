@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from coupled.analysis.terminal import print_notes
 from coupled.sweep.status import Status, read_status
 
 POLL_SECONDS = 0.5
@@ -19,8 +20,11 @@ class _Bar(tqdm):
 
 
 @contextmanager
-def show_progress(title: str, folders: Sequence[Path], total: int) -> Iterator[None]:
-    """Follow the jobs' status files. The bar counts only what has been saved."""
+def show_progress(title: str, folders: Sequence[Path], total: int, shown: set[str]) -> Iterator[None]:
+    """Follow the jobs' status files. The bar counts only what has been saved.
+
+    A job's note is printed above the bar as it comes, unless it is in `shown`, which it then joins.
+    """
     _Bar.set_lock(threading.RLock())
     bar = _Bar(
         desc=title,
@@ -36,6 +40,11 @@ def show_progress(title: str, folders: Sequence[Path], total: int) -> Iterator[N
 
     def refresh() -> None:
         statuses.update({folder: read_status(folder) for folder, old in statuses.items() if not old.finished})
+        notes = dict.fromkeys(text for status in statuses.values() for text in status.notes)
+        if new := [text for text in notes if text not in shown]:
+            shown.update(new)
+            with bar.external_write_mode(sys.stderr):
+                print_notes(new)
         ended = sum(status.finished for status in statuses.values())
         bar.set_postfix_str(f"jobs {ended}/{len(folders)}", refresh=False)
         bar.update(sum(status.saved for status in statuses.values()) - bar.n)
