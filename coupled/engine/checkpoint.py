@@ -1,4 +1,4 @@
-"""What can be known of a variant before its weights load. Imports no torch."""
+"""What can be known of a variant before its weights load. Imports no torch, but see `support`."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from coupled.digest import digest
-from coupled.engine import sources
+from coupled.engine import sources, support
 from coupled.engine.records import Variant
 from coupled.errors import UserError
 
@@ -71,19 +71,27 @@ def pin(variant: Variant) -> Variant:
 
 
 def fetch(variant: Variant) -> Folders:
-    """Download what is missing, and refuse a checkpoint that does not suit the quantization."""
+    """Download what is missing, and refuse a checkpoint that cannot be run before its weights come."""
     check_variant(variant)
+    if not variant.gguf_file:
+        support.check_config(variant, read_config(variant))
     for patterns in _patterns(variant):
         folder = sources.download(variant.path, variant.revision, patterns)
         if variant.gguf_file or _weight_files(folder):
             break
     else:
         raise UserError(f"{variant.path} holds no weights: no model*.safetensors and no pytorch_model*.bin.")
-    if not variant.gguf_file:
-        _check_quantization(variant, _read_json(folder / "config.json").get("quantization_config"))
     if variant.adapter is None:
         return Folders(folder, None)
     return Folders(folder, sources.download(variant.adapter, variant.adapter_revision, _ADAPTER))
+
+
+def read_config(variant: Variant) -> dict[str, Any]:
+    """The checkpoint's config.json, for which nothing else is downloaded."""
+    file = sources.download(variant.path, variant.revision, ["config.json"]) / "config.json"
+    if not isinstance(config := _read_json(file), dict):
+        raise UserError(f"{file} is no model's config. Copy or download it again.")
+    return config
 
 
 def weights_digest(pinned: Variant) -> str:
@@ -122,14 +130,6 @@ def _patterns(variant: Variant) -> list[tuple[str, ...]]:
 
 def _weight_files(folder: Path) -> list[Path]:
     return [file for patterns in _WEIGHTS for file in folder.glob(patterns[0])]
-
-
-def _check_quantization(variant: Variant, config: dict[str, Any] | None) -> None:
-    method = config.get("quant_method", "bitsandbytes") if config else None
-    if variant.quantization == "awq" and method != "awq":
-        raise UserError(f"{variant.path} is not an AWQ checkpoint. Name one with model.awq_path.")
-    if method and variant.quantization not in ("none", "awq"):
-        raise UserError(f"{variant.path} is already quantized ({method}). Run it with quantization=none.")
 
 
 def _read_json(file: Path) -> Any:

@@ -17,27 +17,13 @@ from coupled.engine.records import EngineOptions
 from coupled.engine.scheduler import Batch
 from coupled.engine.slots import Chunk
 from coupled.engine.stock import StockRunner
+from coupled.engine.support import FAST_FAMILIES
 from coupled.engine.work import Runner
 from coupled.errors import note
 from coupled.sampling.sampler import refuse_nan
 
-FAST_FAMILIES = (
-    "gemma3_text",
-    "gpt2",
-    "gpt_neox",
-    "granite",
-    "llama",
-    "ministral",
-    "mistral",
-    "mixtral",
-    "olmo2",
-    "opt",
-    "phi3",
-    "qwen2",
-    "qwen3",
-    "smollm3",
-)
-_PROBE = 12  # tokens
+_PROBE = 72  # tokens; the GPU's decode kernel takes keys in blocks of 32, and this reaches the third
+_SHARED = _STEPS = 3  # of those tokens, how many the two texts start with alike, and how many are decoded
 
 
 def choose_runner(model: Any, options: EngineOptions) -> Runner:
@@ -46,8 +32,7 @@ def choose_runner(model: Any, options: EngineOptions) -> Runner:
     problem = _unproven(model)
     if problem is None:
         on_cpu, original = model.device.type == "cpu", model.config._attn_implementation
-        tokens = np.random.default_rng(0).integers(0, min(model.config.vocab_size, 1000), (2, _PROBE))
-        tokens[1, :3] = tokens[0, :3]
+        tokens = _probe_tokens(model.config.get_text_config())
         with torch.inference_mode():
             expected = model(input_ids=torch.from_numpy(tokens).to(model.device), use_cache=False).logits
         refuse_nan(expected.float().cpu().numpy())
@@ -57,7 +42,8 @@ def choose_runner(model: Any, options: EngineOptions) -> Runner:
             try:
                 decode = fused_decode(model.device) if fused else plain_decode
                 runner = FastRunner(model, decode, merge)
-                mismatch = _mismatch(_probe(runner, decode, tokens), expected, model)
+                logits = _probe(runner, _watched(decode) if fused else decode, tokens)
+                mismatch = _mismatch(logits, expected, model)
             except Exception as error:  # no Triton, or a card that it cannot compile for
                 mismatch = f"{type(error).__name__}: {error}"
             if mismatch is None:
@@ -83,9 +69,9 @@ def fused_decode(device: torch.device) -> Decode:
 
 
 def _unproven(model: Any) -> str | None:
-    config = model.config
-    if config.model_type not in FAST_FAMILIES or not type(model).__module__.startswith("transformers."):
+    if model.config.model_type not in FAST_FAMILIES or not type(model).__module__.startswith("transformers."):
         return "is not proven for its architecture"
+    config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     kinds = {part.get("rope_type") for part in (rope, *rope.values()) if isinstance(part, dict)}
     if kinds & {"dynamic", "longrope"}:
@@ -94,18 +80,41 @@ def _unproven(model: Any) -> str | None:
     return next((f"does not support {name}" for name in special if getattr(config, name, None)), None)
 
 
+def _probe_tokens(config: Any) -> np.ndarray:
+    length = min(_PROBE, getattr(config, "max_position_embeddings", None) or _PROBE)
+    tokens = np.random.default_rng(0).integers(0, min(config.vocab_size, 1000), (2, length))
+    tokens[1, :_SHARED] = tokens[0, :_SHARED]
+    return tokens
+
+
 def _probe(runner: FastRunner, decode: Decode, tokens: np.ndarray) -> torch.Tensor:
     """The logits of two texts with a common start: unequal chunks, and then decode steps."""
-    pool = Pool(2 * _PROBE, decode)
-    table = np.arange(2 * _PROBE, dtype=np.int32).reshape(2, _PROBE)
-    table[1, :3] = table[0, :3]
-    chunks = [Chunk(tokens[0, :9], table[0, :9], 9), Chunk(tokens[1, 3:9], table[1, :9], 6)]
-    prefilled = runner.run(Batch.of_chunks(chunks), pool)
-    logits = [torch.stack([prefilled[:9], torch.cat([prefilled[:3], prefilled[9:]])])]
-    for length in range(10, _PROBE + 1):
+    pool, given = Pool(tokens.size, decode), tokens.shape[1] - _STEPS
+    table = np.arange(tokens.size, dtype=np.int32).reshape(tokens.shape)
+    table[1, :_SHARED] = table[0, :_SHARED]
+    chunks = [
+        Chunk(tokens[text, start:given], table[text, :given], given - start)
+        for text, start in enumerate((0, _SHARED))
+    ]
+    first, second = runner.run(Batch.of_chunks(chunks), pool).split(given)
+    logits = [torch.stack([first, torch.cat([first[:_SHARED], second])])]
+    for length in range(given + 1, given + _STEPS + 1):
         batch = Batch(tokens[:, length - 1], np.full(2, length, np.int32), table[:, :length], [])
         logits.append(runner.run(batch, pool)[:, None])
     return torch.cat(logits, dim=1)
+
+
+def _watched(decode: Decode) -> Decode:
+    """Holds each call against the plain twin. A few lost keys hide in the rounding of 16-bit logits."""
+
+    def both(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, *rest: Any) -> torch.Tensor:
+        out = decode(queries, keys, values, *rest)
+        exact = plain_decode(queries.float(), keys.float(), values.float(), *rest)
+        if not (out - exact).norm() <= 0.03 * exact.norm():
+            raise ArithmeticError("it gives other values than plain attention")
+        return out
+
+    return both
 
 
 def _mismatch(logits: torch.Tensor, expected: torch.Tensor, model: Any) -> str | None:
@@ -113,5 +122,6 @@ def _mismatch(logits: torch.Tensor, expected: torch.Tensor, model: Any) -> str |
     errors = (logits.float() - expected).std(2) / expected.std(2).clamp(min=1e-6)
     # With coarser arithmetic, another order of operations alone moves the logits by a few percent.
     exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
-    error, bound = (errors.max(), 1e-3) if exact else (errors[:, -3:].median().maximum(errors.median()), 0.2)
+    typical = errors[:, -_STEPS:].median().maximum(errors.median())
+    error, bound = (errors.max(), 1e-3) if exact else (typical, 0.2)
     return None if error <= bound else f"its logits are off by {error:.1%}"

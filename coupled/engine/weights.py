@@ -1,38 +1,40 @@
 """Loads a variant's weights onto its devices."""
 
+import logging
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig
-from transformers.utils import logging
+from transformers import AutoModelForCausalLM, AwqConfig, BitsAndBytesConfig, GPTQConfig
+from transformers.utils.logging import disable_progress_bar
+from transformers.utils.quantization_config import AwqBackend
 
-from coupled.engine.checkpoint import fetch
+from coupled.engine.checkpoint import fetch, read_config
 from coupled.engine.hardware import gpu_count, out_of_memory, resolve_device, resolve_dtype
 from coupled.engine.records import EngineOptions, Variant
 from coupled.engine.rounding import round_model
+from coupled.engine.support import saved_quantization
 from coupled.errors import UserError, note
+
+_NEED_HUB_KERNELS = ("fp8", "mxfp8", "mxfp4", "nvfp4", "eetq")
 
 
 def load_model(variant: Variant, options: EngineOptions) -> Any:
     folders = fetch(variant)
     dtype, device = getattr(torch, resolve_dtype(options)), resolve_device(options)
-    arguments = _quantization_arguments(variant, dtype)
-    gpu_named = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
-    if gpu_named and (options.device, device) == ("auto", "cpu"):
-        note(
-            f"The job was given a GPU, but torch {torch.__version__} sees none, so it runs on the CPU. "
-            "Install a CUDA build of torch, or set engine.device=cpu."
-        )
-    logging.disable_progress_bar()
+    arguments = _quantization_arguments(variant, dtype, device)
+    disable_progress_bar()
+    warnings.filterwarnings("ignore", "You passed `quantization_config`")  # we do, to choose the kernel
     try:
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             folders.weights,
             dtype=dtype,
             device_map="balanced" if device == "cuda" and gpu_count() > 1 else device,
             trust_remote_code=variant.trust_remote_code,
+            use_kernels=False,  # or on a GPU it runs code from the hub, which no run's key covers
             output_loading_info=True,
             **arguments,
         )
@@ -66,23 +68,50 @@ def does_not_fit(variant: Variant) -> UserError:
     )
 
 
-def _quantization_arguments(variant: Variant, dtype: torch.dtype) -> dict[str, Any]:
+def _quantization_arguments(variant: Variant, dtype: torch.dtype, device: str) -> dict[str, Any]:
     if variant.gguf_file:
         from transformers import GgufConfig
 
         return {"gguf_file": variant.gguf_file, "quantization_config": GgufConfig(dequantize=True)}
-    if variant.quantization == "bnb8":
+    saved = saved_quantization(read_config(variant))
+    method = saved.get("quant_method")
+    if variant.quantization == "bnb8" or saved.get("load_in_8bit"):
         note(
             f"{variant.name}: LLM.int8 picks outlier columns over the whole batch, so its responses depend "
             "on the batch and do not repeat exactly."
         )
+        # Its one warning, that inputs are cast to float16, comes with every matrix product.
+        logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
+    if variant.quantization == "bnb8":
         return {"quantization_config": BitsAndBytesConfig(load_in_8bit=True)}
     if variant.quantization == "bnb4":
         nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
         return {"quantization_config": nf4}
-    if variant.quantization == "awq":
+    if method in _NEED_HUB_KERNELS:
+        note(
+            f"{variant.name} is stored as {method}. Unless transformers expands it to floats, it fetches "
+            "kernels for that from the hub: the job then needs the network or a cache that holds them, and "
+            "the study does not record their version."
+        )
+    if method in ("awq", "gptq"):
         os.environ.setdefault("GPTQMODEL_CPU_WORKERS", "2")  # its default pool raises on two cores
+        if device == "cuda" and (config := _triton_backend(saved)):
+            return {"quantization_config": config}
     return {}
+
+
+def _triton_backend(saved: dict[str, Any]) -> Any:
+    """Asks for gptqmodel's Triton kernel, if that reads the checkpoint. Only `backend` is taken from it.
+
+    Left to itself gptqmodel picks Machete or Marlin, which need nvcc at load, and does not fall back.
+    """
+    if saved["quant_method"] == "gptq":
+        settings = GPTQConfig.from_dict(saved)
+        suits = settings.format in ("gptq", "gptq_v2") and settings.bits in (2, 4, 8)
+        return GPTQConfig(settings.bits, backend="triton") if suits else None
+    settings = AwqConfig.from_dict(saved)
+    suits = settings.format == "gemm" and settings.bits == 4 and settings.group_size in (-1, 32, 64, 128)
+    return AwqConfig(backend=AwqBackend.GEMM_TRITON) if suits else None
 
 
 def _with_adapter(model: Any, folder: Path) -> Any:

@@ -1,13 +1,11 @@
 """Divide a machine into slots, each of which runs one job at a time."""
 
 import os
-import re
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
+from coupled.engine.hardware import visible_gpus
 from coupled.errors import UserError
 
 
@@ -70,21 +68,6 @@ def _choose_gpus(devices: object) -> list[str]:
             known = f"Choose from 0 to {len(visible) - 1}." if visible else "No GPU is visible: leave it out."
             raise UserError(f"hydra.launcher.devices names GPU {index}, which does not exist. {known}")
     return [visible[index] for index in indices]
-
-
-def visible_gpus() -> list[str]:
-    """Asks nvidia-smi, since importing torch to ask it would slow every dry run by seconds."""
-    try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    indices = re.findall(r"^GPU (\d+):", listing, flags=re.MULTILINE)
-    if "CUDA_VISIBLE_DEVICES" not in os.environ:
-        return indices
-    names = [name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
-    # As CUDA does, stop at the first name that is neither an index nor the start of a UUID.
-    known = takewhile(lambda name: name in indices or (name != "" and f"UUID: {name}" in listing), names)
-    return list(dict.fromkeys(known))
 
 
 def _threads_each(slots: int) -> int | None:

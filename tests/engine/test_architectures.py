@@ -1,10 +1,11 @@
 import pytest
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from coupled.engine import attention_cpu, choose
 from coupled.engine.fast import FastRunner
 from coupled.engine.stock import StockRunner
 from coupled.errors import Note
+from tests.fixtures.checkpoints import random_model
 
 MIXED = {"sliding_window": 6, "layer_types": ["sliding_attention", "full_attention"]}
 ABSOLUTE = {"head_dim": ..., "num_key_value_heads": ...}
@@ -84,3 +85,30 @@ def test_a_faulty_fused_kernel_falls_back_to_plain_attention(
     with pytest.warns(Note, match="plain torch"):
         assert isinstance(plain.runner, FastRunner)
     check_against(eager(tiny_llama), plain, requests(), 1e-3 if dtype == "float32" else 0.5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_the_probe_reaches_the_later_blocks_of_keys(dtype, blocks, engine, monkeypatch):
+    right = attention_cpu.decode
+    monkeypatch.setattr(
+        attention_cpu, "decode", lambda *args: right(*args[:4], args[4].clamp(max=32 * blocks), *args[5:])
+    )
+    with pytest.warns(Note, match="plain torch"):
+        assert isinstance(engine(options={"dtype": dtype}).runner, FastRunner)
+
+
+def test_the_probe_stays_within_a_short_context(make_checkpoint, tmp_path, engine):
+    short = engine(make_checkpoint(tmp_path, "gpt2", **ABSOLUTE, max_position_embeddings=20))
+    assert isinstance(short.runner, FastRunner)
+
+
+def test_the_probe_takes_a_config_that_wraps_the_language_model(
+    make_checkpoint, tmp_path, engine, monkeypatch
+):
+    text = random_model("gemma3_text", **MIXED).config.to_dict()
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = AutoConfig.for_model("gemma3", text_config=text, vision_config=vision)
+    AutoModelForCausalLM.from_config(config).save_pretrained(make_checkpoint(tmp_path))
+    monkeypatch.setattr(choose, "FAST_FAMILIES", ("gemma3",))
+    assert isinstance(engine(tmp_path).runner, FastRunner)

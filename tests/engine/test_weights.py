@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -9,12 +10,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.quantizers import AutoHfQuantizer
 
-from coupled.engine import checkpoint
+from coupled.engine import checkpoint, weights
 from coupled.engine.fast import FastRunner
-from coupled.engine.records import EngineOptions
 from coupled.engine.rounding import round_model, rounded
-from coupled.engine.weights import load_model
 from coupled.errors import Note, UserError
 from tests.fixtures.checkpoints import random_model
 
@@ -190,12 +190,7 @@ def test_missing_or_damaged_weights_are_refused(make_checkpoint, tmp_path, engin
         checkpoint.fetch(engine(tmp_path).variant)
 
 
-def test_loading_says_where_it_differs_from_what_was_asked(tiny_llama, engine, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    with pytest.warns(Note, match="given a GPU, but torch .* sees none"):
-        load_model(engine().variant, EngineOptions())
-
+def test_loading_says_where_it_differs_from_what_was_asked(engine, monkeypatch):
     load = AutoModelForCausalLM.from_pretrained
     monkeypatch.setattr(
         AutoModelForCausalLM, "from_pretrained", lambda path, **kw: load(path, **kw | {"dtype": torch.half})
@@ -206,6 +201,61 @@ def test_loading_says_where_it_differs_from_what_was_asked(tiny_llama, engine, m
     monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", Mock(side_effect=MemoryError))
     with pytest.raises(UserError, match="does not fit in memory.*gpus_per_job"):
         engine().model.eval()
+
+
+def test_no_layer_is_swapped_for_a_kernel_from_the_hub(engine, monkeypatch):
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    assert not engine().model.use_kernels
+
+
+@pytest.mark.parametrize("saved_so", [False, True])
+def test_bnb8_does_not_warn_with_every_product(engine, make_checkpoint, tmp_path, caplog, saved_so):
+    pytest.importorskip("bitsandbytes")
+    int8 = engine(quantization="bnb8", options={"dtype": "bfloat16"})
+    with pytest.warns(Note, match="LLM.int8"):
+        if saved_so:
+            int8.model.save_pretrained(tmp_path)
+            int8 = engine(tmp_path, options={"dtype": "bfloat16"})
+        logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.NOTSET)
+        int8.model(torch.arange(10)[None])
+    assert "will be cast" not in caplog.text
+
+
+@pytest.fixture
+def load_on_gpu(make_checkpoint, tmp_path, engine, monkeypatch):
+    """The settings that transformers ends up with for a quantized checkpoint. Nothing is loaded."""
+
+    def load(saved):
+        config = json.loads((make_checkpoint(tmp_path) / "config.json").read_text())
+        (tmp_path / "config.json").write_text(json.dumps(config | {"quantization_config": saved}))
+        monkeypatch.setattr(weights, "fetch", lambda variant: checkpoint.Folders(tmp_path, None))
+        monkeypatch.setattr(weights, "resolve_device", lambda options: "cuda")
+        monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", loader := Mock(side_effect=ValueError))
+        with pytest.raises(UserError, match="Cannot load"):
+            engine(tmp_path).model.eval()
+        asked = loader.call_args.kwargs.get("quantization_config")
+        return AutoHfQuantizer.merge_quantization_configs(saved, asked)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("saved", "backend"),
+    [
+        ({"quant_method": "awq", "version": "GEMM"}, "gemm_triton"),
+        ({"quant_method": "awq", "version": "gemv"}, "auto"),
+        ({"quant_method": "gptq"}, "triton"),
+    ],
+)
+def test_a_gpu_gets_a_kernel_that_needs_no_nvcc(load_on_gpu, saved, backend):
+    settings = load_on_gpu(saved | {"bits": 4, "group_size": 64})
+    assert (settings.backend, settings.group_size) == (backend, 64)
+
+
+@pytest.mark.parametrize("method", ["fp8", "mxfp4"])
+def test_formats_that_need_kernels_from_the_hub_say_so(load_on_gpu, method):
+    with pytest.warns(Note, match=f"{method}.* from the hub.* needs the network"):
+        load_on_gpu({"quant_method": method})
 
 
 def test_a_models_own_code_runs_only_when_asked_for(make_checkpoint, tmp_path, engine, requests):
