@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 LLAMA_CPP := $(or $(shell command -v llama-batched-bench),$(VENV)/llama.cpp/bin/llama-batched-bench)
 
-.PHONY: demo test test-awq lint bench install install-dev
+.PHONY: demo test test-awq lint bench gpu-check install install-dev
 
 demo: install
 	$(BIN)/python launch.py -m +experiment=demo
@@ -31,6 +31,10 @@ bench: $(VENV)/.bench $(LLAMA_CPP)
 	$(BIN)/python -m benchmarks.sampler
 	$(BIN)/python -m benchmarks.overhead
 
+# Ends in a summary to send us. ARGS=--help lists the options.
+gpu-check: install
+	@$(BIN)/python -m benchmarks.gpu $(ARGS)
+
 install: $(VENV)/.base
 install-dev: $(VENV)/.dev
 
@@ -42,9 +46,10 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	touch $@
 
 # A CPU build of torch comes without Triton, whose interpreter tests the GPU kernels.
+# This is the version that torch 2.13.0 brings to a GPU user.
 $(VENV)/.dev: $(VENV)/.base
 	$(INSTALL) -e '.[dev]'
-	[ "$$(uname)" != Linux ] || $(BIN)/python -c 'import triton' 2>/dev/null || $(INSTALL) --no-deps triton==3.9.0
+	[ "$$(uname)" != Linux ] || $(BIN)/python -c 'import triton' 2>/dev/null || $(INSTALL) --no-deps triton==3.7.1
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.base

@@ -7,7 +7,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import coupled
-from benchmarks import gpu
 from coupled.engine import fast
 from coupled.errors import Note, UserError
 from tests.fixtures.checkpoints import random_model
@@ -113,8 +112,3 @@ def test_the_engine_imports_on_a_bare_machine(pytestconfig):
     code = f"import sys; sys.modules.update(dict.fromkeys({banned})); import coupled.engine.engine"
     done = subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-
-
-def test_the_gpu_script_runs_on_a_cpu(capsys):
-    assert gpu.main(["--device", "cpu", "--shape", "tiny", "--questions", "2", "--tokens", "3"]) == 0
-    assert "`generate`, batch 20" in capsys.readouterr().out

@@ -38,7 +38,7 @@ def interpret():
         torch.testing.assert_close(attention_gpu.decode(*arguments), attention.plain_decode(*arguments))
 
 
-def compile_for_sm_90():
+def compile_for_cards():
     import triton
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
@@ -46,22 +46,24 @@ def compile_for_sm_90():
     from coupled.engine import attention_gpu
     from coupled.sampling import gpu
 
-    def build(kernel, types, constants, warps):
+    def build(kernel, types, constants, warps, card):
         signature = dict(zip(kernel.arg_names, types.split() + ["constexpr"] * len(constants), strict=True))
-        source, target = ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32)
+        source, target = ASTSource(kernel, signature, constants), GPUTarget("cuda", card, 32)
         assert triton.compile(source, target=target, options={"num_warps": warps}).asm["cubin"]
 
-    build(gpu.pick_kernel, "*fp32 *fp32 *i64 *i64 *i64 *fp64", {"WIDTH": 128_256, "BLOCK": gpu.BLOCK}, 16)
-    types = "*bf16 *bf16 *bf16 *i32 *i32 *bf16 i32 fp32 i32"
-    build(attention_gpu.decode_kernel, types, attention_gpu.constants(32, 8, 128), 4)
+    for card, half in {75: "fp16", 90: "bf16", 120: "bf16"}.items():
+        sizes = {"WIDTH": 128_256, "BLOCK": gpu.BLOCK}
+        build(gpu.pick_kernel, "*fp32 *fp32 *i64 *i64 *i64 *fp64", sizes, 16, card)
+        types = f"*{half} *{half} *{half} *i32 *i32 *{half} i32 fp32 i32"
+        build(attention_gpu.decode_kernel, types, attention_gpu.constants(32, 8, 128), 4, card)
 
 
-@pytest.mark.parametrize("check", [interpret, compile_for_sm_90])
+@pytest.mark.parametrize("check", [interpret, compile_for_cards])
 def test_triton_kernels(check, tmp_path, pytestconfig):
     settings = {
         "TRITON_INTERPRET": str(int(check is interpret)),
         "TRITON_CACHE_DIR": str(tmp_path),
-        "PYTHONPATH": str(pytestconfig.rootpath),
+        "PYTHONPATH": os.pathsep.join([str(pytestconfig.rootpath), os.environ.get("PYTHONPATH", "")]),
     }
     command = [sys.executable, __file__, check.__name__]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
