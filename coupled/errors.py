@@ -1,7 +1,7 @@
 """The two ways in which the package speaks up: an error the user can cure, and a note."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
@@ -18,7 +18,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def collect_notes() -> Iterator[list[str]]:
+def collect_notes(on_note: Callable[[], object] = lambda: None) -> Iterator[list[str]]:
     """Gather each distinct note in a list instead of showing it. Other warnings pass through."""
     notes: list[str] = []
     with warnings.catch_warnings():
@@ -30,6 +30,7 @@ def collect_notes() -> Iterator[list[str]]:
                 show(message, category, *rest)  # type: ignore[arg-type]
             elif str(message) not in notes:
                 notes.append(str(message))
+                on_note()
 
         warnings.showwarning = keep  # type: ignore[assignment]
         yield notes

@@ -23,6 +23,7 @@ COMMANDS = {
     "audit": "find questions whose label is suspect",
     "robustness": "test whether a result survives a change of prompt format",
     "grade": "grade a study again, or a file of replies",
+    "retire": "take a variant out of a study, and delete nothing",
     "show": "print stored questions and responses",
     "export": "write one row per sample as CSV, JSONL or Parquet",
 }

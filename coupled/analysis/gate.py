@@ -25,21 +25,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="paired",
         help="cross needs a sweep with cross_score=true (default: paired)",
     )
+    options.add_direction(parser)
     options.add_level(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.analysis.finished import check_finished
     from coupled.findings.gate import gate
 
-    check_finished(args.sources, options.filters(args))  # first, as a sweep may be adding samples
     table = gate(options.load_rows(args), args.baseline, args.margin, args.estimator, args.level)
     status, summary = next(OUTCOMES[verdict] for verdict in OUTCOMES if verdict in set(table["verdict"]))
     if args.json:
         print_json(table)
         return status
     shown = table[[*tables.setting_columns(table), "model", "questions", "diff"]].copy()
+    shown["missing"] = (
+        table["missing"].astype("Int64").where(table["missing"].any() & table["missing"].notna())
+    )
     shown["bounds"] = tables.interval(table["bound_low"], table["bound_high"], "+.4f")
     shown["verdict"] = table["verdict"]
     shown["questions_needed"] = table["questions_needed"].where(table["verdict"] == "inconclusive")

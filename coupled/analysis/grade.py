@@ -81,8 +81,8 @@ def _grade_file(path: Path, changes: dict[str, Any]) -> "pd.DataFrame":
 def _grade_study(folder: Path, changes: dict[str, Any], only: str | None) -> "pd.DataFrame":
     from tqdm import tqdm
 
-    from coupled.graders.registry import check_grader
-    from coupled.results.grading import grade_study, stored_spec
+    from coupled.graders.registry import check_questions
+    from coupled.results.grading import ask_grader, grade_study, stored_spec
     from coupled.results.mirror import mirror
     from coupled.results.sources import load
     from coupled.results.store import Store
@@ -94,12 +94,16 @@ def _grade_study(folder: Path, changes: dict[str, Any], only: str | None) -> "pd
     if (only and only not in datasets) or (changes and not only and len(datasets) > 1):
         raise UserError(f"Name the dataset to grade with --dataset. {folder} has: {', '.join(datasets)}.")
     specs = {name: stored_spec(store, name, changes) for name in ([only] if only else datasets)}
-    for spec in specs.values():
-        check_grader(spec)
-    with tqdm(desc="grading", unit=" samples", disable=None, leave=False) as bar:
-        grade_study(store, specs, again=True, advance=bar.update)
-    if message := mirror(store):
-        print_text(message)
+    try:
+        for name, spec in specs.items():
+            check_questions(spec, store.questions(name).values())
+            ask_grader(store, name, spec)
+        mirror(store)  # wandb must know that the grades are outdated, whatever becomes of the new ones
+        with tqdm(desc="grading", unit=" samples", disable=None, leave=False) as bar:
+            grade_study(store, specs, again=True, advance=bar.update)
+    finally:
+        if message := mirror(store):
+            print_text(message)
     rows = load([str(folder)])
     return _summary(rows[rows["dataset"].isin(list(specs))])
 

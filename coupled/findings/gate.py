@@ -10,11 +10,12 @@ from coupled.errors import UserError, note
 from coupled.findings.cross import Withheld, cross_scored
 from coupled.findings.faults import Losses
 from coupled.findings.grid import Grid, Pair, grids
+from coupled.findings.missing import Gains, gains
 from coupled.findings.pairs import check_baseline, pairs
+from coupled.results.completeness import check_whole
 from coupled.results.rows import normalize
 from coupled.stats.betting import evidence_above, fewest_questions
 from coupled.stats.intervals import check_level
-from coupled.stats.seeds import per_question
 
 WITHIN, WORSE, INCONCLUSIVE = "within", "worse", "inconclusive"
 POOLED = "pooled"
@@ -23,8 +24,13 @@ LIMITS = {"paired": 1.0, "cross": 2.0}  # the largest size of a question's value
 
 class _Series(NamedTuple):
     setting: dict[str, Any]
-    values: np.ndarray  # per-question means of variant minus baseline, in the subset order
+    values: np.ndarray  # [questions, 3]: the variant's `Gains`, in the subset order
     available: float  # questions in the dataset; NaN if unknown
+    missing: int = 0  # samples
+    sign: int = 1  # turns a gain into variant minus baseline
+
+
+_NOTHING = np.empty((0, len(Gains._fields)))
 
 
 def gate(
@@ -34,6 +40,7 @@ def gate(
     check_level(level)
     check_margin(margin)
     rows = normalize(rows)
+    check_whole(rows)
     check_baseline(rows, baseline)
     variants = [model for model in rows["model"].unique() if model != baseline]
     if not variants:
@@ -43,12 +50,12 @@ def gate(
     compared = False
     for grid in grids(rows):
         check_scale(grid)
-        values = {pair.a: _values(grid, pair, estimator, margin) for pair in pairs(grid, baseline)}
+        values = {pair.a: _series(grid, pair, estimator, margin) for pair in pairs(grid, baseline)}
         compared |= bool(values)
         for variant in variants:
             if variant not in grid.models:
                 note(f"On {grid}, {variant} has no samples, so it cannot pass there.")
-            series = _Series(grid.setting, values.get(variant, np.empty(0)), grid.dataset_size())
+            series = values.get(variant) or _Series(grid.setting, _NOTHING, grid.dataset_size())
             found[grid.setting["mode"], variant].append(series)
     if not compared:
         raise UserError(f"No variant shares a scored sample with {baseline}. Run them in one sweep.")
@@ -83,7 +90,7 @@ def check_scale(grid: Grid) -> None:
         )
 
 
-def _values(grid: Grid, pair: Pair, estimator: str, margin: float) -> np.ndarray:
+def _series(grid: Grid, pair: Pair, estimator: str, margin: float) -> _Series:
     if not grid.ordered:
         note(
             "With no column `place`, the questions are shuffled, and only a single look is guaranteed. "
@@ -95,21 +102,28 @@ def _values(grid: Grid, pair: Pair, estimator: str, margin: float) -> np.ndarray
             "they may be no fair sample and get no verdict. Run the same sweep again, or choose the seeds "
             "or subjects that both have with --where."
         )
-        return np.empty(0)
-    means = per_question(pair.difference, pair.starts).mean
-    diff = float(np.nanmean(means))
+        return _Series(grid.setting, _NOTHING, grid.dataset_size())
+    difference = pair.difference
+    diff = float(np.nanmean(pair.summary_a.mean - pair.summary_b.mean))
     if abs(diff) > margin and (warning := Losses(grid).warning(pair, diff, significant=True)):
         note(warning)
     if estimator == "cross":
         try:
-            means = per_question(cross_scored(grid, pair).difference, pair.starts).mean
+            difference = cross_scored(grid, pair).difference
         except Withheld as reason:
             raise UserError(
                 f"On {grid}, {pair.a} and {pair.b} have no cross estimate: {reason}. "
                 "--estimator paired works without one."
             ) from None
-    ordered = means[grid.order]
-    return ordered[~np.isnan(ordered)]
+    found, missing = gains(grid, pair, difference, LIMITS[estimator])
+    if missing:
+        note(
+            f"On {grid}, {missing:,} scores are missing where {pair.a} or {pair.b} has one. Each counts as "
+            "the worst that it could be for a pass. Fill them in, or if they were never meant to be there, "
+            "choose what both have with --where."
+        )
+    values = np.column_stack(found)[grid.order]
+    return _Series(grid.setting, values[~np.isnan(values[:, 0])], grid.dataset_size(), missing, grid.sign)
 
 
 def _pooled(parts: list[_Series]) -> list[_Series]:
@@ -122,34 +136,39 @@ def _pooled(parts: list[_Series]) -> list[_Series]:
         return []
     setting = {"dataset": POOLED, "mode": mode, "format": None, "sampling": None}
     if not all(len(part.values) for part in parts):  # the rest cannot speak for all
-        return [_Series(setting, np.empty(0), np.nan)]
+        return [_Series(setting, _NOTHING, np.nan)]
     position = np.concatenate([(np.arange(len(part.values)) + 0.5) / len(part.values) for part in parts])
     values = np.concatenate([part.values for part in parts])[np.argsort(position, kind="stable")]
-    return [_Series(setting, values, sum(part.available for part in parts))]
+    sign = max(part.sign for part in parts)  # where directions differ, diff is the gain
+    return [_Series(setting, values, sum(p.available for p in parts), sum(p.missing for p in parts), sign)]
 
 
 def _verdict(series: _Series, margin: float, limit: float, alpha: float) -> dict[str, Any]:
-    values, fewest = series.values, fewest_questions(margin, alpha, limit)
-    record: dict[str, Any] = {"margin": margin, "questions": len(values), "diff": np.nan}
-    record |= {"bound_low": -1.0, "bound_high": 1.0, "verdict": INCONCLUSIVE, "questions_needed": np.nan}
-    if not len(values):
+    values, fewest = Gains(*series.values.T), fewest_questions(margin, alpha, limit)
+    record: dict[str, Any] = {"margin": margin, "questions": np.count_nonzero(~np.isnan(values.seen))}
+    record |= {"diff": np.nan, "bound_low": -1.0, "bound_high": 1.0, "verdict": INCONCLUSIVE}
+    record |= {"questions_needed": np.nan, "missing": series.missing}
+    if not record["questions"]:
         return record
-    diff = float(values.mean())
-    above = evidence_above(values, -margin, margin, limit, alpha)
-    below = evidence_above(-values, margin, margin, limit, alpha)
-    record |= {"diff": diff, "bound_low": max(above.bound, -1.0), "bound_high": min(-below.bound, 1.0)}
-    leading, verdict = (above, WITHIN) if diff > -margin else (below, WORSE)
+    gain, count = float(np.nanmean(values.seen)), len(values.seen)
+    above = evidence_above(values.least, -margin, margin, limit, alpha)
+    below = evidence_above(-values.most, margin, margin, limit, alpha)
+    bounds = series.sign * max(above.bound, -1.0), series.sign * min(-below.bound, 1.0)
+    record |= {"diff": series.sign * gain + 0.0, "bound_low": bounds[:: series.sign][0]}
+    record |= {"bound_high": bounds[:: series.sign][1]}
+    leading, verdict = (above, WITHIN) if gain > -margin else (below, WORSE)
     if leading.needed == 0:
         return record | {"verdict": verdict, "questions_needed": 0}
 
-    if len(values) < fewest:
+    if count < fewest:
         note(f"A margin of {margin:g} needs at least {fewest:,} questions, even for an identical copy.")
     if np.isinf(leading.needed):
-        note("Where diff lies at the margin itself, no number of questions is expected to settle it.")
+        if not series.missing:
+            note("Where diff lies at the margin itself, no number of questions is expected to settle it.")
         return record
     # A chance lead in a small pilot must not promise a pass sooner than an identical copy could get one.
-    needed = max(leading.needed, fewest - len(values)) if abs(diff) < margin else leading.needed
-    if len(values) + needed > series.available:
+    needed = max(leading.needed, fewest - count) if abs(gain) < margin else leading.needed
+    if count + needed > series.available:
         name = "All datasets together have" if series.setting["dataset"] == POOLED else "{dataset} has"
         note(
             f"{name.format_map(series.setting)} only {series.available:,.0f} questions, which may be too "

@@ -40,6 +40,8 @@ def pairs(grid: Grid, baseline: str | None = None) -> Iterator[Pair]:
                     f"{a} ran in {dtypes[a]} and {b} in {dtypes[pair.b]}, so their difference includes "
                     "that of the number types."
                 )
+            if _made_with(grid, a) == _made_with(grid, pair.b) and grid.labels("weights", a):
+                note(f"{a} and {b} have the same weights and settings, so a model is compared with itself.")
             yield pair
 
 
@@ -53,6 +55,10 @@ def cluster_labels(grid: Grid, cluster: bool) -> np.ndarray | None:
     if related and not cluster:
         note(f"Some questions of {dataset} share a passage. --cluster counts those as one unit.")
     return labels if cluster else None
+
+
+def _made_with(grid: Grid, model: str) -> list[list[str]]:
+    return [grid.labels(name, model) for name in ("weights", "quantization", "dtype", "template_digest")]
 
 
 def _note_left_out(grid: Grid, pair: Pair) -> None:

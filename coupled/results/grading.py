@@ -41,6 +41,7 @@ def grade_study(
     for dataset, spec in specs.items():
         questions = store.questions(dataset)
         check_questions(spec, questions.values())
+        ask_grader(store, dataset, spec)
         with closing(make_grader(spec)) as grader:
             wanted = set(runs if again else store.ungraded_runs(dataset, grader.version))
             keys = [key for key, run in runs.items() if run.dataset == dataset and key in wanted]
@@ -53,6 +54,22 @@ def grade_study(
                 advance(len(samples))
             store.set_grader(dataset, spec, grader.version)
     return counts
+
+
+def ask_grader(store: Store, dataset: str, spec: Spec) -> None:
+    """Refuse a grader that cannot work here, and have the study wait for the grades of one that can.
+
+    It also waits for the user's own function if that cannot be loaded, as an edit may have broken it.
+    """
+    custom = read_spec(spec)[0] == "custom"
+    try:
+        with closing(make_grader(spec)) as grader:
+            grader.grade([])
+    except UserError:
+        if custom:
+            store.ask_grader(dataset, "unloaded")
+        raise
+    store.ask_grader(dataset, grader.version)
 
 
 def stored_spec(store: Store, dataset: str, changes: Spec | None = None) -> Spec:

@@ -9,6 +9,15 @@ _TEXT = pa.large_string()
 
 SCHEMAS = {
     "runs": pa.schema({"key": _TEXT, "run": _TEXT}),
+    "requests": pa.schema(
+        {
+            "time": pa.float64(),
+            "event": _TEXT,
+            "runs": pa.list_(_TEXT),
+            "questions": pa.list_(_TEXT),
+            "detail": _TEXT,
+        }
+    ),
     "datasets": pa.schema({"dataset": _TEXT, "name": _TEXT, "value": _TEXT}),
     "questions": pa.schema(
         {

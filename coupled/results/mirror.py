@@ -6,18 +6,19 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from coupled.digest import digest
 from coupled.errors import collect_notes
 from coupled.results.publish import Entry, Outbox, Parcel, WandbOptions, last_options, remember_options
-from coupled.results.schema import FORMAT_VERSION, Run
+from coupled.results.schema import Run
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from coupled.results.asked import Asked
     from coupled.results.store import Store
 
 __all__ = ["WandbOptions", "mirror"]
@@ -29,7 +30,7 @@ PREVIEW_CHARACTERS = 2000
 def mirror(
     store: "Store", options: WandbOptions | None = None, failures: Mapping[str, str] | None = None
 ) -> str:
-    """Send each whole run that is new or has changed, and one failed run for each failed job.
+    """Send the whole runs and what the study asks for, where new, and a failed run for each failed job.
 
     With no options, those of the last call count, and a study that was never mirrored is left alone.
     So a call that is disabled is remembered too, or a later `grade` would send what it held back.
@@ -45,7 +46,7 @@ def mirror(
             return ""
         options = replace(options, group=options.group or store.folder.resolve().name)
         remember_options(store.folder, options)
-        parcels = _whole_runs(store) + [_failure(job, text) for job, text in (failures or {}).items()]
+        parcels = _parcels(store) + [_failure(job, text) for job, text in (failures or {}).items()]
         return Outbox(store.folder, options).send(parcels)
     except Exception as error:
         return (
@@ -54,43 +55,51 @@ def mirror(
         )
 
 
-def _whole_runs(store: "Store") -> list[Parcel]:
+def _parcels(store: "Store") -> list[Parcel]:
     import pandas as pd
 
+    from coupled.results import manifest
+    from coupled.results.asked import selected
+    from coupled.results.ledger import read_asked
     from coupled.results.run_file import own_columns
 
-    runs = store.runs()
-    read = cache(partial(_rows_by_run, store, runs))  # the text is read only if something must go up
-    ungraded = {name for name in store.facts() if (store.grader(name) or [{}])[0].get("name") == "none"}
+    asked = read_asked(store)
+    read = cache(partial(_rows_by_run, store, selected(asked, {})))  # with text only if a run must go up
     parcels = []
-    for key, rows_of in read(False).items():
-        run, rows = runs[key], own_columns(rows_of())
-        if len(rows) >= run.questions and (run.dataset in ungraded or rows["graded"].all()):
+    for each in asked:
+        if each.run.key not in read(False):
+            continue
+        run, rows = each.run, own_columns(read(False)[each.run.key]())
+        graded = rows["graded"] & (rows["grader"] == each.grader)
+        if len(rows) >= each.samples and (each.grader is None or graded.all()):
             content = hashlib.sha256(pd.util.hash_pandas_object(rows, index=False).to_numpy().tobytes())
             version = digest(run.config(), list(rows.columns), content.hexdigest())
-            parcels.append(Parcel(key, version, partial(_entry, run, read)))
-    return parcels
+            parcels.append(Parcel(run.key, version, partial(_entry, run, version, read)))
+    asked = [replace(each, started=each.run.key in read(False)) for each in asked]
+    record = manifest.encode(asked, {parcel.key: parcel.version for parcel in parcels})
+    config = {"study_format": store.format(), manifest.FIELD: record, "saved_at": time.time()}
+    study = Parcel("study", digest(record), partial(Entry, "study", manifest.JOB_TYPE, config))
+    return [*parcels, study]
 
 
-def _rows_by_run(
-    store: "Store", runs: Mapping[str, Run], text: bool
-) -> dict[str, Callable[[], "pd.DataFrame"]]:
+def _rows_by_run(store: "Store", asked: list["Asked"], text: bool) -> dict[str, Callable[[], "pd.DataFrame"]]:
     from coupled.results.battles import attach_verdicts
     from coupled.results.study import read_study
 
     with collect_notes():  # the analysis that follows gives the same ones
-        rows = attach_verdicts(read_study(store, list(runs.values()), text, keys=True), store, text)
+        rows = attach_verdicts(read_study(store, asked, text, keys=True), store, text)
     return {str(key): partial(rows.take, places) for key, places in rows.groupby("run").indices.items()}
 
 
-def _entry(run: Run, read: Callable[[bool], dict[str, Callable[[], "pd.DataFrame"]]]) -> Entry:
+def _entry(run: Run, version: str, read: Callable[[bool], dict[str, Callable[[], "pd.DataFrame"]]]) -> Entry:
     from coupled.results import run_file
 
     rows = run_file.own_columns(read(True)[run.key]()).drop(columns="graded")
     data = run_file.to_bytes(rows)
     config = run.config() | {
-        "study_format": FORMAT_VERSION,
-        "record": json.dumps(asdict(run)),
+        "study_format": run.least_format,
+        "record": json.dumps(run.to_dict()),
+        "content": version,
         "rows": len(rows),
         "sha256": hashlib.sha256(data).hexdigest(),
         "saved_at": time.time(),  # offline runs may be synced in any order

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 import tempfile
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,17 +19,21 @@ import pyarrow.parquet as pq
 
 from coupled.errors import UserError, note
 from coupled.files.atomic import write_atomic
-from coupled.results import run_file
+from coupled.results import manifest, run_file
+from coupled.results.asked import Asked, selected
 from coupled.results.battles import VERDICT
 from coupled.results.schema import Run
 from coupled.results.store import check_format
 from coupled.results.versions import changed_models
 from coupled.results.wandb_process import WandbFailure, WandbProcess
-from coupled.results.where import NoMatch, Where, select_runs
+from coupled.results.where import NoMatch, Where
 from coupled.results.wording import counted, listing
 
 SCHEME = "wandb://"
 TIMEOUT = 60.0  # seconds with no progress
+
+Entries = Sequence[dict[str, Any]]  # the group's wandb runs
+Contents = dict[str, str | None]  # by run key, the digest of its current rows; None if it is not whole
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Upload:
     rows: int
     sha256: str
     time: float
+    content: str | None  # as the study's manifest names it; format 1 has none
 
 
 def parse_address(source: str) -> dict[str, str | None]:
@@ -55,19 +62,25 @@ def cache_home() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coupled")
 
 
-def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run], Where]:
-    """The rows, their runs, and the conditions that are left for the rows."""
+def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Asked]]:
+    """The rows of the runs that pass a filter, and all that the group's studies ask for."""
     address = parse_address(source)
     skipped: defaultdict[str, list[str]] = defaultdict(list)
     try:
         with WandbProcess(TIMEOUT) as wandb:
             if not wandb.connect("online"):
                 raise UserError(f"To read {source}, log in first: run `wandb login`, or set WANDB_API_KEY.")
-            uploads = _list_uploads(wandb, address, source, skipped)
-            if not uploads:
+            entries = list(wandb.stream({"do": "list", **address}))
+            uploads = _uploads(entries, source, skipped)
+            asked, contents = _asked(entries, uploads, source)
+            if not asked:
                 raise NoMatch(f"{source} has no finished runs of coupled. Check the project and the group.")
-            runs, rest = select_runs([own[-1].run for own in uploads.values()], where, source)
-            chosen = _fetch_newest_whole(wandb, [list(uploads[run.key]) for run in runs], skipped)
+            candidates = [
+                sorted(uploads[key], key=lambda upload: upload.content == contents.get(key, ""))
+                for each in selected(asked, where)
+                if (key := each.run.key) in uploads
+            ]
+            chosen = _fetch_newest_whole(wandb, candidates, skipped)
     except WandbFailure as failure:
         raise UserError(
             f"Could not read {source}: {failure}. Check the address, your login and the network, and try "
@@ -77,27 +90,32 @@ def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run]
         for reason, names in skipped.items():
             note(f"Skipped {counted(len(names), 'run')} of {source} ({reason}): {listing(names, 20)}.")
     if not chosen:
-        raise NoMatch(f"{source} has no whole run. Run the sweep again to upload them.")
+        return pd.DataFrame({"run": [], "grader": [], "graded": pd.array([], bool)}), asked
     chosen.sort(key=lambda upload: upload.time)
     runs = [upload.run for upload in chosen]
     rows = run_file.join([_cached(upload) for upload in chosen], runs, source, text)
+    current = [upload.run.key for upload in chosen if _is_current(upload, contents)]
+    rows["graded"] = rows["run"].isin(current)
     # A verdict names its rival only by name, which must then stand for one version.
     changed = changed_models([own[0].run.config() for own in uploads.values()])
     if unclear := [model for model in sorted(changed) if VERDICT + model in rows]:
         note(f"{source} has several versions of {listing(unclear)}, so their verdicts are left out.")
-    return run_file.keep_verdicts(rows, {run.model for run in runs} - changed), runs, rest
+    return run_file.keep_verdicts(rows, {run.model for run in runs} - changed), asked
 
 
-def _list_uploads(
-    wandb: WandbProcess, address: dict[str, Any], source: str, skipped: defaultdict[str, list[str]]
-) -> dict[str, list[Upload]]:
+def _is_current(upload: Upload, contents: Contents) -> bool:
+    wanted = contents.get(upload.run.key, upload.content or "")
+    return wanted is not None and upload.content in (wanted, None)
+
+
+def _uploads(entries: Entries, source: str, skipped: defaultdict[str, list[str]]) -> dict[str, list[Upload]]:
     """By run key, oldest first."""
     found = []
-    for entry in wandb.stream({"do": "list", **address}):
+    for entry in entries:
         name, config = f"{entry['name']} [{entry['id']}]", entry["config"]
         if isinstance(config.get("study_format"), int):
             check_format(config["study_format"], f"The run {name} of {source}")
-        if entry["job_type"] == "report":
+        if entry["job_type"] in ("report", manifest.JOB_TYPE):
             continue
         if entry["state"] != "finished":
             skipped[entry["state"]].append(name)
@@ -108,13 +126,46 @@ def _list_uploads(
     uploads = defaultdict(list)
     for upload in sorted(found, key=lambda upload: upload.time):
         uploads[upload.run.key].append(upload)
-    return uploads
+    return dict(uploads)
+
+
+def _asked(entries: Entries, uploads: dict[str, list[Upload]], source: str) -> tuple[list[Asked], Contents]:
+    """The newest manifest that names a run speaks for it. With none, as in format 1, its uploads do."""
+    asked = {key: Asked(own[-1].run, own[-1].run.questions, own[-1].time) for key, own in uploads.items()}
+    contents: Contents = {}
+    configs = [entry["config"] for entry in entries if entry["job_type"] == manifest.JOB_TYPE]
+    try:
+        for config in sorted((c for c in configs if manifest.FIELD in c), key=lambda c: c["saved_at"]):
+            for each, content in manifest.decode(config[manifest.FIELD]):
+                asked[each.run.key], contents[each.run.key] = each, content
+    except (KeyError, TypeError, ValueError, zlib.error):
+        raise UserError(
+            f"A run named `study` in {source} is damaged. Delete it, and the folder wandb/sent of the study, "
+            "and run the sweep again."
+        ) from None
+    known = {name for key in contents for name in (asked[key].run.model, f"grading {asked[key].run.dataset}")}
+    failed = [Asked(Run(model, ""), 0, math.inf) for model in _last_failed(entries) if model not in known]
+    return [*asked.values(), *failed], contents
+
+
+def _last_failed(entries: Entries) -> list[str]:
+    """The variants whose latest run, in the server's order of creation, is a failed job."""
+    failed = {}
+    for entry in entries:
+        config = entry["config"]
+        if entry["job_type"] == "failed job":
+            job = re.sub(r" \(shard \d+ of \d+\)$", "", str(config.get("job")))
+            failed[job] = not job.endswith(", scoring")
+        elif "record" in config and entry["state"] == "finished":
+            failed[config.get("model")] = failed[f"grading {config.get('dataset')}"] = False
+    return [model for model, is_failed in failed.items() if is_failed]
 
 
 def _to_upload(wandb_id: str, name: str, config: dict[str, Any]) -> Upload | None:
     try:
         run = Run.from_dict(json.loads(config["record"]))
-        upload = Upload(wandb_id, name, run, int(config["rows"]), config["sha256"], float(config["saved_at"]))
+        rows, time = int(config["rows"]), float(config["saved_at"])
+        upload = Upload(wandb_id, name, run, rows, config["sha256"], time, config.get("content"))
         return upload if re.fullmatch("[0-9a-f]{64}", upload.sha256) else None
     except (KeyError, TypeError, ValueError, UserError):
         return None

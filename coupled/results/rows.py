@@ -24,6 +24,8 @@ LABELS = (
     "tokenizer",
     "run",
     "grader",
+    "template_digest",
+    "study_unfinished",
 )
 NUMBERS = (
     "score",
@@ -36,6 +38,8 @@ NUMBERS = (
     "parameters",
     "dataset_size",
     "judged_length",
+    "lower_is_better",
+    "samples_asked",
 )
 CROSS = ("logprob_under.", "agree_under.", "parted_from.", "seconds_under.")
 TEXT = ("passage", "question", "options", "target", "response", "probabilities")

@@ -10,7 +10,8 @@ from coupled.engine.records import Response
 from coupled.sampling.settings import NOISE_VERSION, Sampling
 from coupled.tasks.question import Question
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest. A study has the lowest that no release would misread
+_NEWER = {"one_token_rules": 1}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Run:
     format: str = "default"
     format_digest: str = ""
     noise_version: int = NOISE_VERSION
+    one_token_rules: int = 1  # of the choice grader, by which `mode=exact` adds up tokens
     # The rest describes the run, and is no part of its key.
     base: str = ""  # the variant's name without its quantization
     path: str = ""
@@ -37,7 +39,7 @@ class Run:
     axes: dict[str, Any] = field(default_factory=dict, hash=False)  # of the prompt format
     parameters: int | None = None
     tokenizer: str = ""
-    questions: int = 0  # how many the latest sweep asked for; the run is whole once it has them
+    questions: int = 0  # how many were asked for, which is all that format 1 knows of a request
 
     def __post_init__(self) -> None:
         """Drop what cannot change the text, so that it cannot change the key."""
@@ -54,6 +56,8 @@ class Run:
         """Covers all that decides the run's text. The name and the mode decide the noise stream."""
         variant = [self.model, self.weights, self.quantization, self.dtype, self.chat, self.template_args]
         draw = [self.mode, self.seed, asdict(self.sampling), self.noise_version]
+        if self.one_token_rules != 1:
+            draw.append(self.one_token_rules)
         return digest(variant, self.dataset, self.format, self.format_digest, draw)
 
     def config(self) -> dict[str, Any]:
@@ -79,11 +83,20 @@ class Run:
             "template": digest(self.chat, self.template_args),
             "format_digest": self.format_digest,
             "noise_version": self.noise_version,
+            **({"one_token_rules": self.one_token_rules} if self.mode == "exact" else {}),
         }
+
+    def to_dict(self) -> dict[str, Any]:
+        """A field that format 1 lacks is left out while it has its default."""
+        return {key: value for key, value in asdict(self).items() if _NEWER.get(key, ...) != value}
+
+    @property
+    def least_format(self) -> int:
+        return 1 if _NEWER.keys().isdisjoint(self.to_dict()) else 2
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Run":
-        """Undo `dataclasses.asdict`."""
+        """Undo `to_dict`."""
         return cls(**{**fields, "sampling": Sampling(**fields["sampling"])})
 
 

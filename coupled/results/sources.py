@@ -10,9 +10,11 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.results import datadecide, dove, logs, pull
+from coupled.results.asked import Asked, Gap, describe_gaps, find_gaps, live_runs, selected, with_requests
 from coupled.results.battles import attach_verdicts
+from coupled.results.completeness import gaps_of, narrowed, with_gaps
+from coupled.results.ledger import read_asked
 from coupled.results.rows import SETTING, drop_unused, normalize, row_keys, stack
-from coupled.results.schema import Run
 from coupled.results.store import MARKER, Store
 from coupled.results.study import read_study
 from coupled.results.table_file import read_table_file
@@ -36,10 +38,11 @@ def load(
     names = [os.fspath(s) for s in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     frames: list[pd.DataFrame] = []
     configs: list[Config] = []
+    gaps: list[Gap] = []  # also those of a source that has no rows
     misses = []
     for name, log_files in _group_logs(names).items():
         try:
-            rows, own = _read(name, log_files, to_where(where), text)
+            rows, own = _read(name, log_files, to_where(where), text, gaps)
         except NoMatch as miss:
             misses.append(str(miss))
         else:
@@ -50,7 +53,7 @@ def load(
     for message in misses:
         note(message)
     check_versions(configs)
-    return drop_unused(frames[0] if len(frames) == 1 else _merge(frames))
+    return with_gaps(drop_unused(frames[0] if len(frames) == 1 else _merge(frames)), gaps)
 
 
 def _group_logs(names: Sequence[str]) -> dict[str, list[Path]]:
@@ -61,45 +64,51 @@ def _group_logs(names: Sequence[str]) -> dict[str, list[Path]]:
     return others | {listing(name for name in found if found[name]): log_files} if log_files else others
 
 
-def _read(name: str, log_files: list[Path], where: Where, text: bool) -> tuple[pd.DataFrame, list[Config]]:
+def _read(
+    name: str, log_files: list[Path], where: Where, text: bool, gaps: list[Gap]
+) -> tuple[pd.DataFrame, list[Config]]:
+    """A source's rows, and the settings of their runs. Its gaps are added to `gaps`."""
     if log_files:
         seeds = {key: values for key, values in where.items() if key == "seed"}  # known only once numbered
         rows = select_rows(logs.read_logs(log_files, text), {k: where[k] for k in where if k != "seed"}, name)
         return select_rows(logs.number_repeats(rows), seeds, name), []
-    if name.startswith(pull.SCHEME):
-        rows, runs, rest = pull.pull(name, where, text)
-    elif _is_study(name):
-        rows, runs, rest = _read_folder(name, where, text)
-    elif dove.is_dove(name):
+    if name.startswith(pull.SCHEME) or _is_study(name):
+        return _read_study(name, where, text, gaps)
+    if dove.is_dove(name):
         return normalize(dove.read_dove(name, where, text=text)), []
-    elif datadecide.is_datadecide(name):
+    if datadecide.is_datadecide(name):
         return normalize(datadecide.read_predictions(name, where)), []
-    else:
-        rows = select_rows(read_table_file(_file(name), text), where, name)
-        return rows, table_configs(rows)
-    rows = select_rows(rows, rest, name)
+    rows = read_table_file(_file(name), text)
+    if own := gaps_of(rows, where):
+        note(f"{name} is from an unfinished study, with {describe_gaps(own)}.")
+        gaps += own
+    rows = narrowed(rows, where, name)
+    return rows, table_configs(rows)
+
+
+def _read_study(name: str, where: Where, text: bool, gaps: list[Gap]) -> tuple[pd.DataFrame, list[Config]]:
+    rows, asked = (pull.pull if name.startswith(pull.SCHEME) else _read_folder)(name, where, text)
+    gaps += find_gaps(asked, rows, where, name)
+    every = live_runs(asked, name)
+    runs, rest = select_runs(every, where, name)
+    if rows.empty:
+        which = "that pass the filter" if len(runs) < len(every) else "yet"
+        raise NoMatch(f"{name} has no samples {which}. Run its sweep, or let it finish.")
+    rows = narrowed(with_requests(drop_unused(rows.drop(columns="graded")), asked), rest, name)
     with_rows = set(rows["run"].unique())
-    return rows, [run.config() for run in runs if run.key in with_rows]
+    oldest_first = sorted(asked, key=lambda each: each.time)
+    return rows, [each.run.config() for each in oldest_first if each.run.key in with_rows]
 
 
-def _read_folder(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Run], Where]:
+def _read_folder(name: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Asked]]:
     store = Store(_path(name))
     if damaged := store.damaged():
         note(
             f"{name} has damaged files that were set aside: {listing(damaged, 3)}. Run the same sweep again "
             f"to make what they held, and then delete {damaged[0].parent}."
         )
-    every = list(store.runs().values())
-    runs, rest = select_runs(every, where, name)
-    rows = read_study(store, runs, text)
-    if rows.empty:
-        which = "that pass the filter" if len(runs) < len(every) else "yet"
-        raise NoMatch(f"{name} has no samples {which}. Run its sweep, or let it finish.")
-    counts = rows["run"].value_counts()
-    if short := [run for run in runs if counts.get(run.key, 0) < run.questions]:
-        models = listing(sorted({run.model for run in short}))
-        note(f"{name} has {counted(len(short), 'unfinished run')} ({models}). Run the same sweep again.")
-    return attach_verdicts(rows, store, text), runs, rest
+    asked = read_asked(store)
+    return attach_verdicts(read_study(store, selected(asked, where), text), store, text), asked
 
 
 def _merge(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,10 +40,15 @@ class Store:
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file, and a study is a folder. Give another path.")
         if self.exists():
-            check_format(self._format(), str(self.folder))
+            check_format(self.format(), str(self.folder))
 
     def exists(self) -> bool:
         return (self.folder / MARKER).exists()
+
+    def raise_format(self, version: int) -> None:
+        """Call it before storing what the readers of a lower format would misread."""
+        if version > (self.format() if self.exists() else 1):
+            write_atomic(self.folder / MARKER, json.dumps({"format": version}) + "\n")
 
     def damaged(self) -> list[Path]:
         """The files that have been set aside."""
@@ -82,13 +87,25 @@ class Store:
 
     def add_runs(self, runs: Iterable[Run]) -> None:
         stored = {row["key"]: row["run"] for row in self._rows("runs")}
-        given = {run.key: _json(asdict(run)) for run in runs}
+        runs = list(runs)
+        self.raise_format(max((run.least_format for run in runs), default=1))
+        given = {run.key: _json(run.to_dict()) for run in runs}
         self._add("runs", [{"key": key, "run": run} for key, run in given.items() if stored.get(key) != run])
 
     def runs(self) -> dict[str, Run]:
         """By key, in the order in which they were first added."""
         stored = {row["key"]: row["run"] for row in self._rows("runs")}
         return {key: Run.from_dict(json.loads(run)) for key, run in stored.items()}
+
+    def limits(self) -> dict[str, set[int]]:
+        """By run key, each number of questions with which it was ever stored."""
+        limits: dict[str, set[int]] = {}
+        for row in self._rows("runs"):
+            limits.setdefault(row["key"], set()).add(json.loads(row["run"])["questions"])
+        return limits
+
+    def add_requests(self, events: Sequence[Mapping[str, Any]]) -> None:
+        self._add("requests", events)
 
     def set_questions(self, dataset: str, questions: Iterable[Question], all_ids: Collection[str]) -> None:
         """Add or update questions. Those not among `all_ids` have left the source, and retire."""
@@ -168,6 +185,12 @@ class Store:
     def set_grader(self, dataset: str, spec: Mapping[str, Any], version: str) -> None:
         """Make this version's grades the ones that count. When grading again, call it last."""
         self.set_fact(dataset, "grader", {"spec": dict(spec), "version": version})
+        self.set_fact(dataset, "next_grader", None)
+
+    def ask_grader(self, dataset: str, version: str) -> None:
+        """Until `set_grader` is called, the grades of another version leave a gap in the study."""
+        current = self.grader(dataset)
+        self.set_fact(dataset, "next_grader", version if current and current[1] != version else None)
 
     def grader(self, dataset: str) -> tuple[dict[str, Any], str] | None:
         """The spec and the version of the grader whose grades count."""
@@ -239,10 +262,10 @@ class Store:
                 "mend that or choose another folder, and run the same command again."
             ) from error
         if not self.exists():
-            write_atomic(self.folder / MARKER, json.dumps({"format": FORMAT_VERSION}) + "\n")
+            write_atomic(self.folder / MARKER, json.dumps({"format": 1}) + "\n")
         return self.folder / kind
 
-    def _format(self) -> int:
+    def format(self) -> int:
         try:
             return int(json.loads((self.folder / MARKER).read_bytes())["format"])
         except (OSError, ValueError, KeyError, TypeError) as error:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coupled.errors import note
+from coupled.results.asked import Asked
 from coupled.results.rows import CROSS, VERSIONS, spread
 from coupled.results.schema import Run
 from coupled.results.store import Store
@@ -20,16 +21,20 @@ _QUESTIONS = ["dataset", "question_id", "subject", "group", "place", "basis", "r
 _QUESTION_TEXT = ["passage", "question", "options", "target"]
 
 
-def read_study(store: Store, runs: Sequence[Run], text: bool = False, keys: bool = False) -> pd.DataFrame:
+def read_study(store: Store, asked: Sequence[Asked], text: bool = False, keys: bool = False) -> pd.DataFrame:
     """The current samples of these runs, ordered by run and then as the subset is.
 
-    `keys` adds the columns by which a reader elsewhere can tell stale rows: `sample`, `prompt_hash`,
-    `basis`, `graded` and `scorer.<model>`.
+    `graded` says which have a current grade. `keys` adds the columns by which a reader elsewhere can tell
+    stale rows: `sample`, `prompt_hash`, `basis` and `scorer.<model>`.
     """
-    runs = sorted(runs, key=run_order)
+    asked = sorted(asked, key=lambda each: run_order(each.run))
+    runs = [each.run for each in asked]
     questions = _current_questions(store, text)
     samples = store.read("samples", _SAMPLES + (["text", "label_probabilities"] if text else []))
     picked, run, question = _current_samples(store, samples, runs, questions)
+    if not (wanted := _is_asked(asked, run, questions, question)).all():
+        note(f"Left out {counted((~wanted).sum(), 'sample')} of {store.folder} that it no longer asks for.")
+        picked, run, question = picked[wanted], run[wanted], question[wanted]
     ids = pd.Index(samples["sample"].to_numpy()[picked])
     by_dataset = store.facts()
     facts = [by_dataset.get(r.dataset, {}) for r in runs]
@@ -59,7 +64,8 @@ def read_study(store: Store, runs: Sequence[Run], text: bool = False, keys: bool
         columns["response"] = samples["text"].take(picked).to_pandas()
     if keys:
         columns |= {"prompt_hash": _labels(samples["prompt_hash"], picked), "basis": basis}
-        columns |= {"sample": ids.to_numpy(), "graded": graded}
+        columns["sample"] = ids.to_numpy()
+    columns["graded"] = graded
     rows = pd.DataFrame(columns, copy=False)
     if text and (exact := np.flatnonzero(rows["mode"] == "exact")).size:
         shown = samples["label_probabilities"].take(picked[exact]).to_pylist()
@@ -121,6 +127,18 @@ def _current_samples(
         )
     newest = newest[fresh[newest]]
     return row[newest], run[newest], question[newest]
+
+
+def _is_asked(
+    asked: Sequence[Asked], run: np.ndarray, questions: pd.DataFrame, question: np.ndarray
+) -> np.ndarray:
+    """For each sample, whether its run was asked for its question."""
+    sets = {ids: place for place, ids in enumerate(dict.fromkeys(each.questions for each in asked))}
+    table = np.ones((len(sets), len(questions)), bool)
+    for ids, place in sets.items():
+        if ids is not None:
+            table[place] = questions["question_id"].isin(ids)
+    return table[np.array([sets[each.questions] for each in asked], int)[run], question]
 
 
 def _is_outdated(

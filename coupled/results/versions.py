@@ -18,6 +18,7 @@ _FIXED = (
     ("dtype", "number types", ("model",)),
     ("template", "chat template settings", ("model",)),
     ("format_digest", "prompts", ("dataset", "format")),
+    ("one_token_rules", "versions of the choice grader", ("dataset", "mode")),
     ("noise_version", "noise versions", ("dataset",)),
 )
 

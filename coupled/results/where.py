@@ -40,6 +40,11 @@ def select_runs(runs: Sequence[Run], where: Where, source: str) -> tuple[list[Ru
     return list(runs), {key: values for key, values in where.items() if key not in known}
 
 
+def passes(config: Mapping[str, Any], where: Where) -> bool:
+    """Whether no condition rules these settings out."""
+    return all(any(_equal(config[key], text) for text in where[key]) for key in where if key in config)
+
+
 def select_rows(rows: pd.DataFrame, where: Where, source: str) -> pd.DataFrame:
     for key, values in where.items():
         if key not in rows or rows[key].dtype == object and not rows[key].map(pd.api.types.is_scalar).all():

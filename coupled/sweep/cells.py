@@ -14,6 +14,7 @@ from coupled.tasks.spec import DatasetSpec
 
 SAMPLED_MODES = ("coupled", "independent")
 MODES = (*SAMPLED_MODES, "greedy", "exact")
+FILE_KEYS = ("path", "revision", "adapter", "adapter_revision", "gguf_file")  # they choose a model's weights
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Cell:
     mode: str
     seed: int
     overrides: tuple[str, ...]  # with which a launcher can compose a config for the cell's job
+    origin: str = ""  # its files, if they are not those of the shipped model whose name it has
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Settings:
     wandb: WandbOptions
 
 
-def to_cell(config: Config, overrides: tuple[str, ...]) -> Cell:
+def to_cell(config: Config, overrides: tuple[str, ...], preset: ModelConfig) -> Cell:
+    """`preset` is the model as its config file has it."""
     mode, given = config.mode.name, config.sampling
     check_choice("mode", mode, MODES)
     check_choice("engine.dtype", config.engine.dtype, ("auto", "float32", "bfloat16", "float16"))
@@ -62,7 +65,8 @@ def to_cell(config: Config, overrides: tuple[str, ...]) -> Cell:
     variant = _variant(config.model, base, config.quantization.name)
     seed = config.seed if mode in SAMPLED_MODES else 0
     engine = EngineOptions(**asdict(config.engine))
-    return Cell(variant, base, engine, config.dataset, config.prompt, sampling, mode, seed, overrides)
+    origin = _origin(config.model, preset) if base == preset.name else ""
+    return Cell(variant, base, engine, config.dataset, config.prompt, sampling, mode, seed, overrides, origin)
 
 
 def to_settings(configs: Sequence[Config]) -> Settings:
@@ -133,6 +137,12 @@ def _variant(model: ModelConfig, base: str, quantization: str) -> Variant:
         template_args=model.template_args,
         trust_remote_code=model.trust_remote_code,
     )
+
+
+def _origin(model: ModelConfig, preset: ModelConfig) -> str:
+    changed = [key for key in FILE_KEYS if getattr(model, key) != getattr(preset, key)]
+    changed = [key for key in changed if "${" not in str(getattr(preset, key))]
+    return " ".join(f"model.{key}={getattr(model, key)}" for key in changed)
 
 
 def _located(path: str) -> str:

@@ -7,23 +7,29 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import is_dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override
-from omegaconf import DictConfig, OmegaConf, open_dict
+from hydra.types import RunMode
+from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 
 from coupled.errors import UserError
+from coupled.sweep.cells import FILE_KEYS
 from coupled.sweep.overrides import GROUPS, PROSE_KEYS
-from coupled.sweep.schema import Config
+from coupled.sweep.schema import Config, ModelConfig
 
 
-def expand(
-    loader: ConfigLoader, master: DictConfig, lines: Sequence[str]
-) -> list[tuple[Config, tuple[str, ...]]]:
-    """Each config, with the overrides that compose its config groups.
+class Point(NamedTuple):
+    config: Config
+    overrides: tuple[str, ...]  # these compose its config groups
+    preset: ModelConfig  # the model as its own file has it
+
+
+def expand(loader: ConfigLoader, master: DictConfig, lines: Sequence[str]) -> list[Point]:
+    """Each combination of the swept values.
 
     Composing takes a tenth of a second, so only config groups are composed; swept values are set in place.
     """
@@ -53,8 +59,28 @@ def expand(
     for combination in itertools.product(*composed):
         overrides = _split_variant(combination)
         config = loader.load_sweep_config(master, list(overrides))
-        cells += [(typed, overrides) for typed in _vary(config, values)]
-    return cells
+        preset = _preset(loader, config.hydra.runtime.choices.get("model"))
+        cells += [Point(typed, overrides, preset) for typed in _vary(config, values)]
+    return _own_files(cells)
+
+
+@lru_cache(maxsize=64)
+def _preset(loader: ConfigLoader, option: str | None) -> ModelConfig:
+    composed = loader.load_configuration(option and f"model/{option}", [], RunMode.RUN, False)
+    written = OmegaConf.to_container(composed.get("model") or OmegaConf.create())
+    assert isinstance(written, dict)
+    return ModelConfig(**{key: written[key] for key in ("name", *FILE_KEYS) if key in written})
+
+
+def _own_files(points: list[Point]) -> list[Point]:
+    """In a sweep that has `hf`, the files and the name that the user gives belong to `hf` alone."""
+    names = {point.config.model.name for point in points if point.preset.path == MISSING}
+    for place, (config, overrides, preset) in enumerate(points if names else ()):
+        if preset.path != MISSING:
+            keys = [*FILE_KEYS, *(["name"] if config.model.name in names else [])]
+            own = {key: value for key in keys if "${" not in str(value := getattr(preset, key))}
+            points[place] = Point(replace(config, model=replace(config.model, **own)), overrides, preset)
+    return points
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coupled.engine.engine import Engine
 from coupled.engine.records import Continuation, Draw, LabelRequest, Request, ScoreRequest
+from coupled.engine.watch import Watch
 from coupled.errors import UserError, collect_notes
 from coupled.results.grading import BackgroundGrader
 from coupled.results.schema import CrossScore, Run, Sample
@@ -30,15 +31,16 @@ def run_job(path: Path) -> None:
         status.saved += count
         write_status(folder, status)
 
-    with collect_notes() as status.notes:
+    with collect_notes(lambda: write_status(folder, status)) as status.notes:
         try:
             job = read_job(path)
             store = Store(job.study)
             left = _what_is_left(job, store)
             report(job.size - left.size)
+            watch = Watch(job.variant, next(iter(job.runs.values())).weights)
             with closing(Engine(job.variant, job.engine)) as engine:
-                _make_samples(left, engine, store, report)
-                _make_cross_scores(left, engine, store, report)
+                _make_samples(left, engine, watch, store, report)
+                _make_cross_scores(left, engine, watch, store, report)
         except Exception as error:
             status.error = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             with suppress(OSError), (folder / LOG_FILE).open("a", encoding="utf-8") as log:
@@ -63,7 +65,7 @@ def _what_is_left(job: Job, store: Store) -> Job:
     return replace(job, items=items)
 
 
-def _make_samples(job: Job, engine: Engine, store: Store, report: Report) -> None:
+def _make_samples(job: Job, engine: Engine, watch: Watch, store: Store, report: Report) -> None:
     questions: dict[str, dict] = defaultdict(dict)
     for item in job.items:
         if item.runs:
@@ -72,6 +74,7 @@ def _make_samples(job: Job, engine: Engine, store: Store, report: Report) -> Non
         return
     streams = [_responses(job, engine), _label_probabilities(job, engine)]
     _ = engine.runner  # the prompts fit, so load now: loading is no part of a sample's time
+    watch.check_loaded()
     with ExitStack() as stack:
         graders = {
             name: stack.enter_context(BackgroundGrader(store, job.graders[name], questions[name]))
@@ -81,6 +84,7 @@ def _make_samples(job: Job, engine: Engine, store: Store, report: Report) -> Non
         def save(samples: list[Sample], seconds: float) -> None:
             per_token = seconds / sum(len(sample.token_ids) + 1 for sample in samples)
             samples = [replace(s, seconds=per_token * (len(s.token_ids) + 1)) for s in samples]
+            watch.check_in_use()
             store.add_samples(samples)
             report(len(samples))
             by_run = defaultdict(list)
@@ -132,7 +136,7 @@ def _shown(item: Item, run: Run) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return labels, tuple(item.question.options[index] for index in order)
 
 
-def _make_cross_scores(job: Job, engine: Engine, store: Store, report: Report) -> None:
+def _make_cross_scores(job: Job, engine: Engine, watch: Watch, store: Store, report: Report) -> None:
     requests, waiting = [], []
     for item in job.items:
         alike: dict[Continuation, list[Forced]] = defaultdict(list)  # one pass serves every seed with a text
@@ -145,8 +149,10 @@ def _make_cross_scores(job: Job, engine: Engine, store: Store, report: Report) -
         return
     results = engine.score(requests)
     _ = engine.runner
+    watch.check_loaded()
 
     def save(scores: list[CrossScore], seconds: float) -> None:
+        watch.check_in_use()
         store.add_cross(replace(score, seconds=seconds / len(scores)) for score in scores)
         report(len(scores))
 

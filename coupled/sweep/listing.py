@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from coupled.analysis.terminal import print_text
+from coupled.engine.records import Variant
 from coupled.results.schema import sampling_name
 from coupled.sweep.cells import Cell, Settings
 from coupled.sweep.jobs import shard_count
@@ -20,15 +21,21 @@ def print_listing(cells: Sequence[Cell], settings: Settings, baseline: str | Non
             runs[
                 _dataset(cell.dataset), fmt, sampling_name(cell.sampling), cell.mode, f"seed={cell.seed}"
             ] = None
+    files = {cell.variant.name: _files(cell.variant) for cell in cells}
     shards = shard_count(settings.shards, len(jobs), slots)
     for name, runs in jobs.items():
         split = f", in {shards} shards" if shards > 1 else ""
-        print_text(f"{name}: {len(runs)} runs{split}")
+        print_text(f"{name}: {len(runs)} runs{split}, from {files[name]}")
         for run in runs:
             print_text("  " + "  ".join(run))
     if settings.cross_score:
         print_text(f"A second phase will cross-score the variants against {baseline}.")
     print_text(f"{sum(map(len, jobs.values()))} runs in {len(jobs) * shards} jobs")
+
+
+def _files(variant: Variant) -> str:
+    path = "/".join(filter(None, [variant.path, variant.gguf_file]))
+    return f"{path} with the adapter {variant.adapter}" if variant.adapter else path
 
 
 def _dataset(spec: DatasetSpec) -> str:

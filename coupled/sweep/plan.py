@@ -7,12 +7,14 @@ from functools import cache
 from coupled.engine import checkpoint, hardware
 from coupled.engine.records import EngineOptions, Prompt
 from coupled.errors import UserError, note
-from coupled.graders.registry import check_grader, check_questions
+from coupled.graders.choice import ONE_TOKEN_RULES
+from coupled.graders.registry import check_questions
+from coupled.results.grading import ask_grader
 from coupled.results.schema import Run
 from coupled.results.store import Store
 from coupled.sweep.cells import Cell
 from coupled.sweep.jobs import Item, Job
-from coupled.sweep.variants import number_type, pin
+from coupled.sweep.variants import number_type, pin_all
 from coupled.tasks.formats import PromptFormat, prompt_hash
 from coupled.tasks.load import Task, load_task
 from coupled.tasks.question import Question
@@ -34,8 +36,9 @@ class Plan:
 def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
     """Refuses bad questions, graders and variants. It downloads no weights."""
     plan = Plan()
+    pins = pin_all(store, cells) if store.exists() else None  # a refusal makes no new folder
     loaded = {repr(cell.dataset): cell.dataset for cell in cells}
-    tasks = {key: _add_task(plan, load_task(spec)) for key, spec in loaded.items()}
+    tasks = {key: _add_task(plan, load_task(spec), store) for key, spec in loaded.items()}
     formats: dict[tuple[str, str], list[tuple[PromptFormat, str, dict[str, Item]]]] = {}
     for cell in cells:
         task = tasks[repr(cell.dataset)]
@@ -47,11 +50,10 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
     if where == "cpu":  # nvidia-smi lists no GPU, so torch must know of one
         for options in {cell.engine for cell in cells if cell.engine.device == "cuda"}:
             hardware.resolve_device(options)
-    variants = list({cell.variant.name: cell.variant for cell in cells}.values())
-    for variant in variants:
-        checkpoint.check_variant(variant)
-    stored = list(store.runs().values())
-    pins = {variant.name: pin(store, variant, stored) for variant in variants}
+    if pins is None:
+        for variant in {cell.variant.name: cell.variant for cell in cells}.values():
+            checkpoint.check_variant(variant)
+        pins = pin_all(store, cells)
 
     @cache
     def resolved(options: EngineOptions) -> EngineOptions:
@@ -79,6 +81,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
                 template_args={"template_date": checkpoint.TEMPLATE_DATE, **variant.template_args},
                 format=fmt.name,
                 format_digest=format_digest,
+                one_token_rules=ONE_TOKEN_RULES if cell.mode == "exact" else 1,
                 base=cell.base,
                 path=variant.path,
                 revision=variant.revision,
@@ -121,11 +124,11 @@ def _prompts(task: Task, fmt: PromptFormat) -> dict[str, Item]:
     return {question.id: Item(question, prompt, prompt_hash(prompt)) for question, prompt in prompts}
 
 
-def _add_task(plan: Plan, task: Task) -> Task:
+def _add_task(plan: Plan, task: Task, store: Store) -> Task:
     check_questions(task.grader, task.questions)
     first = plan.tasks.get(task.name)
     if first is None:
-        check_grader(task.grader)
+        ask_grader(store, task.name, task.grader)
         plan.tasks[task.name] = task
         return task
     if first.source != task.source or first.grader != task.grader:

@@ -10,7 +10,9 @@ from coupled.analysis.show import print_responses
 from coupled.analysis.terminal import print_notes, print_problem, print_text
 from coupled.engine import checkpoint
 from coupled.errors import UserError, collect_notes, note
+from coupled.results.asked import Asked
 from coupled.results.grading import grade_study
+from coupled.results.ledger import ask
 from coupled.results.mirror import mirror
 from coupled.results.rows import drop_unused
 from coupled.results.store import Store
@@ -43,8 +45,13 @@ def run_sweep(cells: Sequence[Cell], settings: Settings, baseline: str | None, v
             failures.extend(launch_phase(venue, title, jobs))
 
         try:
-            plan = make_plan(cells, store, venue.hardware)
-            _record(plan, store, failures)
+            try:
+                plan = make_plan(cells, store, venue.hardware)
+                _record(plan, store, {cell.variant.name: cell.origin for cell in cells if cell.origin})
+            finally:  # wandb must know what is asked for, whatever becomes of this sweep
+                if store.exists():
+                    mirror(store, settings.wandb)
+            _describe(plan, store, failures)
             phase("generate", lambda: generation_jobs(plan, store))
             _grade(plan, store, failures)
             if settings.cross_score and baseline:
@@ -62,8 +69,15 @@ def run_sweep(cells: Sequence[Cell], settings: Settings, baseline: str | None, v
     return not failures
 
 
-def _record(plan: Plan, store: Store, failures: list[Failure]) -> None:
-    """Put the runs and questions in the store. A variant whose files cannot be had drops out."""
+def _record(plan: Plan, store: Store, origins: dict[str, str]) -> None:
+    """Put the request in the store, before anything that can fail for one variant alone."""
+    for task in plan.tasks.values():
+        record_questions(task, plan, store)
+    ask(store, plan.runs, plan.prompts, origins)
+
+
+def _describe(plan: Plan, store: Store, failures: list[Failure]) -> None:
+    """A variant whose files cannot be had drops out of the sweep. The study goes on waiting for it."""
     stored = store.runs().values()
     for job in list(plan.jobs):
         try:
@@ -71,8 +85,6 @@ def _record(plan: Plan, store: Store, failures: list[Failure]) -> None:
         except UserError as error:
             failures.append(Failure(job.name, str(error)))
             plan.jobs.remove(job)
-    for task in plan.tasks.values():
-        record_questions(task, plan, store)
     store.add_runs(plan.runs.values())
 
 
@@ -108,7 +120,7 @@ def _print_results(plan: Plan, store: Store, baseline: str | None) -> None:
     """Of this sweep's runs and questions only; the study may hold more."""
     check_versions([run.config() for run in plan.runs.values()])
     typed = [name for name, task in plan.tasks.items() if task.spec.text is not None]
-    rows = read_study(store, list(plan.runs.values()), text=bool(typed))
+    rows = read_study(store, [Asked(run, 0) for run in plan.runs.values()], text=bool(typed))
     pairs = zip(rows["run"], rows["question_id"], strict=True)
     rows = drop_unused(rows.loc[[question_id in plan.prompts[key] for key, question_id in pairs]])
     if rows.empty:

@@ -11,7 +11,7 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from coupled.analysis.terminal import print_notes
-from coupled.sweep.cells import choose_baseline, distinct_variants, to_cell, to_settings
+from coupled.sweep.cells import Cell, choose_baseline, distinct_variants, to_cell, to_settings
 from coupled.sweep.devices import visible_gpus
 from coupled.sweep.grid import expand
 from coupled.sweep.launcher import DeviceLauncher
@@ -33,10 +33,10 @@ class FusedSweeper(Sweeper):
         print_notes(_shadowed(self.config))
         preset = [rewrite(f"{key!s}={value}") for key, value in self.params.items()]
         configs = expand(self.hydra_context.config_loader, self.config, [*preset, *arguments])
-        settings = to_settings([config for config, _ in configs])
-        cells = [to_cell(config, overrides) for config, overrides in configs]
+        settings = to_settings([point.config for point in configs])
+        cells = [to_cell(*point) for point in configs]
         baseline = choose_baseline(settings, distinct_variants(cells))
-        print_notes(_misnamed([*preset, *arguments], configs[0][0]))
+        print_notes(_misnamed([*preset, *arguments], configs[0].config, cells))
         venue = self._venue(self.config)
         if settings.dry_run:
             print_listing(cells, settings, baseline, venue.slots)
@@ -63,15 +63,20 @@ class FusedSweeper(Sweeper):
         return Venue(launcher, folder, 1, "gpu" if visible_gpus() else "cpu")
 
 
-def _misnamed(lines: Sequence[str], config: Config) -> list[str]:
-    """A path alone keeps the default's name, under which other weights or questions would be reported."""
+def _misnamed(lines: Sequence[str], config: Config, cells: Sequence[Cell]) -> list[str]:
+    """A path alone keeps a shipped name, under which other weights or questions would be reported."""
     keys = {line.partition("=")[0] for line in lines if not line.endswith("=null")}
-    return [
-        f"{group}.path is given without {group}=, so the results go under the name {default}. "
-        f"If it is something else, add {group}={own}."
-        for group, default, own in (("model", "smollm/135m", "hf"), ("dataset", "mmlu", "file"))
-        if f"{group}.path" in keys and group not in keys and getattr(config, group).name == default
+    notes = [
+        f"With {origin}, the results go under the name {name}. If it is something else, use model=hf, "
+        "or add model.name=."
+        for name, origin in dict.fromkeys((cell.base, cell.origin) for cell in cells if cell.origin)
     ]
+    if "dataset.path" in keys and "dataset" not in keys and config.dataset.name == "mmlu":
+        notes.append(
+            "dataset.path is given without dataset=, so the results go under the name mmlu. "
+            "If it is something else, add dataset=file."
+        )
+    return notes
 
 
 def _shadowed(config: DictConfig) -> list[str]:

@@ -1,14 +1,17 @@
 """Fix what a variant's name stands for in a study: its commits, its files and its number type."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from coupled.engine import checkpoint, hardware
 from coupled.engine.records import EngineOptions, Variant
 from coupled.errors import UserError, note
+from coupled.results.ledger import meet, read_asked
 from coupled.results.schema import Run
 from coupled.results.store import Store
+from coupled.sweep.cells import Cell
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,37 @@ class Pinned:
     weights: str
 
 
-def pin(store: Store, variant: Variant, stored: Collection[Run]) -> Pinned:
+def pin_all(store: Store, cells: Sequence[Cell]) -> dict[str, Pinned]:
+    """Pin each variant, and record the files that are new to the study, also if they are then refused.
+
+    Otherwise a sweep that stops here, or at its questions, would leave the results of older files to pass
+    for those of these.
+    """
+    asked = [each for each in read_asked(store) if each.run.dataset and not each.retired]
+    current = {each.run.model: each.run.weights for each in sorted(asked, key=lambda each: each.time)}
+    firsts = {cell.variant.name: cell for cell in cells}
+    pins, errors, new = {}, [], []
+    for name, cell in firsts.items():
+        weights = ""
+        try:
+            checkpoint.check_variant(cell.variant)
+            pins[name] = _pin(store, cell.variant)
+            weights = pins[name].weights
+        except UserError as error:
+            errors.append(error)
+        mistyped = not weights and name not in current and not Path(cell.variant.path).is_dir()
+        if weights != current.get(name) and not mistyped:
+            new.append(Run(name, "", weights=weights, quantization=cell.variant.quantization, base=cell.base))
+    if asked and new:
+        meet(store, new)
+    if errors:
+        raise errors[0]
+    for name, pinned in pins.items():
+        _check_name(pinned, [each.run for each in asked if each.run.model == name])
+    return pins
+
+
+def _pin(store: Store, variant: Variant) -> Pinned:
     """The hub is asked once per study, so a resume meets the same weights, also with no network."""
     fresh = cache(lambda: checkpoint.pin(variant))
     revision = store.resolve_once(f"revision {variant.path} {variant.revision}", lambda: fresh().revision)
@@ -25,9 +58,7 @@ def pin(store: Store, variant: Variant, stored: Collection[Run]) -> Pinned:
     if variant.adapter:
         name = f"revision {variant.adapter} {variant.adapter_revision}"
         pinned = replace(pinned, adapter_revision=store.resolve_once(name, lambda: fresh().adapter_revision))
-    result = Pinned(pinned, checkpoint.weights_digest(pinned))
-    _check_name(result, [run for run in stored if run.model == variant.name])
-    return result
+    return Pinned(pinned, checkpoint.weights_digest(pinned))
 
 
 def number_type(store: Store, options: EngineOptions, where: str) -> str:

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import coupled
 from benchmarks.simulated import sequences
 from benchmarks.simulated.scores import as_rows
 from coupled.errors import UserError, collect_notes
@@ -72,8 +75,55 @@ def test_a_table_with_no_subset_order_is_told_what_that_costs():
 def test_samples_scattered_over_the_subset_order_get_no_verdict(kept, verdict):
     rows = as_rows(np.ones((1000, 2, 2))).assign(place=lambda rows: rows["question_id"])
     rows.loc[7, "score"] = np.nan  # a sample that cannot be scored is no gap
-    table, notes = verdicts(rows.query(kept))
+    rows = rows.query(kept)
+    table, notes = verdicts(rows.assign(samples_asked=rows.groupby("model")["seed"].transform("size")))
     assert table["verdict"].tolist() == [verdict] and ("have gaps" in notes) == (verdict == "inconclusive")
+
+
+@pytest.mark.parametrize("seeded", [True, False])
+@pytest.mark.parametrize("model", ["a", "b"])
+@pytest.mark.parametrize("lost", ["scores", "questions", "repeats"])
+def test_what_is_missing_counts_against_a_pass(lost, model, seeded):
+    rows = as_rows(np.ones((1000, 5, 2))).assign(place=lambda rows: rows["question_id"])
+    luck = np.random.default_rng(0).random(len(rows))
+    for share, verdict in ((0.6, "inconclusive"), (0.005, "within")):
+        gone = {"scores": luck < share, "questions": rows["place"] >= 1000 * (1 - share)}
+        gone["repeats"] = (rows["place"] >= 1000 * (1 - share)) & (rows["seed"] > 0)
+        hit = gone[lost] & (rows["model"] == model)
+        table = rows.assign(score=rows["score"].mask(hit)) if lost == "scores" else rows[~hit]
+        row, notes = verdicts(table if seeded else table.drop(columns="seed"), 0.05)
+        assert row["verdict"][0] == verdict and row["missing"][0] > 0 and "are missing" in notes
+
+
+def test_a_variant_at_the_margin_rarely_passes_though_its_wrong_answers_went_missing():
+    rng, passes = np.random.default_rng(1), 0
+    for _ in range(200):
+        scores = np.stack([rng.random((400, 1)) > 0.05, np.ones((400, 1))], axis=-1).astype(float)
+        rows = as_rows(scores)
+        passes += (
+            verdicts(rows.assign(score=rows["score"].replace(0, np.nan)), 0.05)[0]["verdict"][0] == "within"
+        )
+    assert passes <= 0.05 * 200 + 5
+
+
+def test_the_case_of_missing_scores():
+    rows = coupled.load(Path(__file__).parents[1] / "cases" / "tables" / "missing_scores.csv")
+    for baseline in rows["model"].unique():
+        with collect_notes():
+            assert gate(rows, baseline, 0.05)["verdict"].tolist() == ["inconclusive"]
+
+
+@pytest.mark.parametrize(("loss", "verdict"), [(0.05, "within"), (-0.05, "worse")])
+def test_where_lower_is_better_the_verdict_turns_and_the_difference_does_not(loss, verdict):
+    row = verdicts(study(1000, loss, lower_is_better=1))[0].iloc[0]
+    assert row["verdict"] == verdict and row["diff"] == pytest.approx(-loss, abs=0.02)
+    assert row["bound_low"] <= row["diff"] <= row["bound_high"]
+
+
+def test_a_log_whose_metric_is_an_error_rate_does_not_pass():
+    rows = coupled.load(Path(__file__).parents[1] / "cases" / "logs" / "lower-is-better")
+    with collect_notes():
+        assert gate(rows, "toy/good", 0.05)["verdict"][0] != "within"
 
 
 def test_datasets_too_small_alone_can_pass_pooled():

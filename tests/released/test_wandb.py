@@ -5,7 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import coupled
-from tests.released.stored import BASELINE, FAILED_GROUP, GROUP
+from tests.released.stored import BASELINE, FAILED_GATE, FAILED_GROUP, GROUP
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -33,3 +33,9 @@ def test_a_group_with_a_failed_job_gives_the_rows_that_it_has(released_wandb, re
     pulled, stored = (coupled.load(source, text=True).filter(columns) for source in (FAILED_GROUP, "failed"))
     assert len(pulled) == 24
     assert_frame_equal(pulled, stored)
+
+
+def test_a_failed_job_stops_the_gate_on_the_folder_and_on_the_group(released_wandb, analyze):
+    for source in ("failed", FAILED_GROUP):
+        outcome = analyze("gate", source, *FAILED_GATE)
+        assert outcome.status == 2 and "broken" in outcome.err

@@ -46,8 +46,8 @@ def test_format_1_resumes(study):
 
 
 def test_a_newer_format_is_refused(study):
-    (study / "study.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(UserError, match="has format 2.*Upgrade"):
+    (study / "study.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(UserError, match="has format 3.*Upgrade"):
         coupled.load(study)
 
 

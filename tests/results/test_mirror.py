@@ -23,7 +23,7 @@ from tests.fixtures.wandb_server import API_KEY
 
 @pytest.fixture
 def store(tmp_path):
-    """Two runs."""
+    """Two runs, which go up with a third that says what the study asks for."""
     return write_study(tmp_path / "my study", {"big": 1.0, "small": 0.0}, 25, 1, ["coupled"])
 
 
@@ -42,11 +42,12 @@ def test_each_whole_run_goes_up_once_and_again_when_it_changes(store, wandb_serv
 
     add_shard(questions[0])
     message = mirror(store, WandbOptions(), {"late": "401 for hf_not_for_logs"})
-    assert "uploaded 3 run(s) to wandb://team/coupled/my study" in message
+    assert "uploaded 4 run(s) to wandb://team/coupled/my study" in message
     runs = {run.name: run for run in wandb_server.runs.values()}
     assert {name: run.state for name, run in runs.items()} == {
         "big sums coupled seed=0": "finished",
         "small sums coupled seed=0": "finished",
+        "study": "finished",
         "late": "failed",
     }
     big = runs["big sums coupled seed=0"]
@@ -66,8 +67,8 @@ def test_each_whole_run_goes_up_once_and_again_when_it_changes(store, wandb_serv
     add_shard(questions[1])
     (sample, *_) = store.samples([big.config["run"]])
     store.add_grades(GRADER[1], [sample], [Grade(None, 0.0, {"loose": 1})], store.questions("sums"))
-    assert "uploaded 2 run(s)" in mirror(store)
-    again = {run.config["model"]: run.summary for run in list(wandb_server.runs.values())[3:]}
+    assert "uploaded 3 run(s)" in mirror(store)
+    again = {run.config.get("model"): run.summary for run in list(wandb_server.runs.values())[4:]}
     assert (again["late"]["rows"], again["big"]["score"]) == (2, 0.96)
     assert not offline_runs(store) and not psutil.Process().children()
 
@@ -77,7 +78,7 @@ def test_with_no_login_runs_wait_offline_and_the_printed_command_uploads_them(
 ):
     monkeypatch.delenv("WANDB_API_KEY")
     message = mirror(store, WandbOptions())
-    assert "2 run(s) saved offline" in message and not wandb_server.calls
+    assert "3 run(s) saved offline" in message and not wandb_server.calls
 
     monkeypatch.setenv("WANDB_API_KEY", API_KEY)
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
@@ -85,7 +86,7 @@ def test_with_no_login_runs_wait_offline_and_the_printed_command_uploads_them(
     subprocess.run(
         command, shell=True, check=True, cwd=store.folder.parent, env=os.environ | {"PATH": path}, timeout=120
     )
-    assert mirror(store) == "" and len(wandb_server.runs) == 2
+    assert mirror(store) == "" and len(wandb_server.runs) == 3
     assert coupled.load("wandb://team/coupled/my study", text=True).equals(
         coupled.load(store.folder, text=True)
     )
@@ -95,8 +96,9 @@ def test_with_no_login_runs_wait_offline_and_the_printed_command_uploads_them(
 def test_a_server_that_hangs_or_fails_costs_nothing(store, wandb_server, operation, fault):
     wandb_server.fault = lambda name: fault if name == operation else None
     message = mirror(store, WandbOptions(timeout=3))
-    assert "could not upload" in message and "2 run(s) saved offline" in message
-    assert len(offline_runs(store)) == 2 and not psutil.Process().children()
+    left = 2 if operation == "upload" else 3  # the study's own run has no file
+    assert "could not upload" in message and f"{left} run(s) saved offline" in message
+    assert len(offline_runs(store)) == left and not psutil.Process().children()
     assert not any(
         API_KEY.encode() in path.read_bytes() for path in store.folder.rglob("*") if path.is_file()
     )

@@ -29,7 +29,7 @@ def uploaded(tmp_path_factory):
     home = tmp_path_factory.mktemp("pull")
     folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "study-v1", home / "study")
     with serving(home) as server:
-        assert "uploaded 9" in mirror(write_study(folder, seeds=1), WandbOptions())
+        assert "uploaded 10" in mirror(write_study(folder, seeds=1), WandbOptions())
     return folder, server.runs
 
 
@@ -47,7 +47,7 @@ def test_a_pull_gives_the_folders_rows_and_is_cached(server, uploaded):
         assert_frame_equal(
             coupled.load(SOURCE, text=True), coupled.load(uploaded[0], text=True), check_like=True
         )
-    assert (server.calls["Runs"], server.calls["download"]) == (3, 9) and "Skipped" not in "".join(notes)
+    assert (server.calls["Runs"], server.calls["download"]) == (4, 9) and "Skipped" not in "".join(notes)
 
     min(Path(os.environ["XDG_CACHE_HOME"]).rglob("*.parquet")).write_bytes(b"damaged in the cache")
     pulled, stored = coupled.load("wandb://team/coupled"), coupled.load(uploaded[0])
@@ -63,7 +63,7 @@ def test_a_filter_downloads_only_its_runs(server, uploaded):
 
 
 def test_the_newest_whole_upload_counts_and_the_rest_are_named(server, uploaded):
-    first, *_ = own = [run for run in server.runs.values() if run.config["dataset"] == "sums"]
+    first, *_ = own = [run for run in server.runs.values() if run.config.get("dataset") == "sums"]
 
     def add(name, files=first.files, state="finished", **config):
         config = first.config | {"saved_at": first.config["saved_at"] + len(server.runs)} | config
@@ -97,7 +97,7 @@ def test_runs_that_missed_a_change_of_target_are_not_mixed_with_newer_ones(serve
 
 
 def test_verdicts_against_a_name_with_two_versions_are_not_used(server):
-    for run in [run for run in server.runs.values() if run.config["model"] == "toy+rtn4"]:
+    for run in [run for run in server.runs.values() if run.config.get("model") == "toy+rtn4"]:
         record = json.dumps(json.loads(run.config["record"]) | {"weights": "retrained"})
         server.runs[f"{run.id}2"] = replace(run, id=f"{run.id}2", config=run.config | {"record": record})
     with pytest.warns(Note, match="several versions of toy.rtn4"):
@@ -106,8 +106,8 @@ def test_verdicts_against_a_name_with_two_versions_are_not_used(server):
 
 
 def test_a_newer_format_is_refused(server):
-    next(iter(server.runs.values())).config["study_format"] = 2
-    with pytest.raises(UserError, match="has format 2"):
+    next(iter(server.runs.values())).config["study_format"] = 3
+    with pytest.raises(UserError, match="has format 3"):
         coupled.load(SOURCE)
 
 

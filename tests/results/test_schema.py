@@ -3,6 +3,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from coupled.results.schema import Run, Sample, sampling_name
+from coupled.results.store import Store
 from coupled.sampling.settings import Sampling
 
 RUN = Run("model", "data", weights="w", dtype="float32")
@@ -20,6 +21,7 @@ DECIDING = {
     "format": "other",
     "format_digest": "other",
     "noise_version": 99,
+    "one_token_rules": 2,
 }
 DESCRIBING = {
     "base": "other",
@@ -63,3 +65,11 @@ def test_a_samples_id_follows_its_content_but_not_its_timing():
     assert replace(sample, seconds=9.0).id == sample.id
     assert replace(sample, text="other").id != sample.id
     assert replace(sample, prompt_hash="other").id != sample.id
+
+
+def test_a_newer_field_is_stored_only_where_it_is_used_and_then_raises_the_format(tmp_path):
+    store, newer = Store(tmp_path), replace(RUN, mode="exact", one_token_rules=2)
+    store.add_runs([RUN])
+    assert "one_token_rules" not in RUN.to_dict() and store.format() == 1
+    store.add_runs([newer])
+    assert store.runs()[newer.key] == newer and store.format() == 2

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import coupled
+from coupled.analysis.cli import run as analyze
 from coupled.engine.engine import Engine
 from coupled.results.store import Store
 
@@ -125,3 +126,22 @@ def test_an_odd_working_folder(sweep, tmp_path, monkeypatch, folder):
     sweep("out=results")
     assert len(coupled.load("results")) == 6
     assert {path.name for path in tmp_path.iterdir()} == {folder, "quiz.csv"}
+
+
+def test_beside_hf_a_shipped_model_keeps_its_own_files(launch, tiny_llama):
+    more = f"model.path={tiny_llama}", "model.adapter=someone/lora", "dry_run=true"
+    lines = launch("model=smollm/135m,hf", "model.name=mine", *more).out.splitlines()
+    assert "smollm/135m: 1 runs, from HuggingFaceTB/SmolLM2-135M-Instruct" in lines
+    assert f"mine: 1 runs, from {tiny_llama} with the adapter someone/lora" in lines
+
+
+def test_other_files_under_a_shipped_name_are_shown_and_so_is_a_model_compared_with_itself(
+    launch, tiny_llama, quiz, study, capsys
+):
+    sweep = "model=smollm/*", f"model.path={tiny_llama}", "dataset=file", f"dataset.path={quiz()}"
+    outcome = launch(*sweep, f"out={study}", "wandb.mode=disabled", "hydra/launcher=basic")
+    assert outcome.status == 0 and "the results go under the name smollm/360m" in outcome.err
+    for command in ("compare", "gate"):
+        analyze([command, str(study), "--baseline", "smollm/135m"])
+        said = capsys.readouterr().err
+        assert f"smollm/360m ran with model.path={tiny_llama}" in said and "compared with itself" in said

@@ -1,0 +1,296 @@
+"""Whatever has happened to a study, `gate` passes only whole, current results: by any route."""
+
+import random
+import shutil
+import sys
+from itertools import count, islice
+
+import pytest
+
+import coupled
+from coupled.analysis.cli import run as analyze
+from coupled.engine.checkpoint import weights_digest
+from coupled.engine.engine import Engine
+from coupled.engine.records import Variant
+from coupled.errors import collect_notes
+from coupled.results import publish, pull
+from coupled.results.store import Store
+from tests.fixtures.wandb_memory import MemoryWandb
+
+pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+GROUP = "wandb://team/coupled/study"
+GRADER = "def grade(response, target):\n    return {{'score': {score}, 'edition': {edition}}}\n"
+_editions = count()
+
+
+class Lab:
+    """Checkpoints, a grader and a study. Every reply is right, so only a gap can stop a pass."""
+
+    def __init__(self, folder, launch, spares, monkeypatch, capsys):
+        self.folder, self.launch, self.spares = folder, launch, spares
+        self.monkeypatch, self.capsys = monkeypatch, capsys
+        self.study, self.limit = folder / "study", 12
+        self.asked = {}  # by variant: the weights and the limit of its latest sweep
+        self.set_grader()
+        self.set_weights("base", 0)
+
+    def set_weights(self, name, spare):
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        shutil.copytree(self.spares[spare], self.folder / name)
+
+    def damage(self, name, file="model.safetensors"):
+        path = self.folder / name / file
+        path.unlink(missing_ok=True) if file == "config.json" else path.write_bytes(b"torn")
+
+    def set_grader(self, score="1"):
+        self.edition = next(_editions)
+        (self.folder / f"rules{self.edition}.py").write_text(GRADER.format(score=score, edition=self.edition))
+
+    def sweep(self, *names, stop=None, after=5, status=None, more=()):
+        generate = Engine.generate
+
+        def stopping(engine, requests):
+            results = generate(engine, requests)
+            yield from islice(results, after if engine.variant.name == names[-1] else None)
+            if engine.variant.name == names[-1]:
+                raise stop
+
+        with self.monkeypatch.context() as patch:
+            if stop:
+                patch.setattr(Engine, "generate", stopping)
+            outcome = self.launch(
+                "model=hf",
+                "model.path=" + ",".join(str(self.folder / name) for name in ("base", *names)),
+                *("dataset=file", "dataset.path=quiz.csv", f"dataset.limit={self.limit}", "seed=0,1"),
+                *(f"+dataset.grader._target_=rules{self.edition}.grade", "sampling.max_new_tokens=2"),
+                *("out=study", "hydra/launcher=basic", *more),
+            )
+        assert status in (None, outcome.status), outcome.err
+        for name in ("base", *names):
+            self.asked[name] = weights_digest(Variant(name, str(self.folder / name))), self.limit
+        return outcome
+
+    def retire(self, name, *more):
+        assert analyze(["retire", "study", name, *more]) == 0
+        self.asked.pop(name, None)
+
+    def sources(self, *where):
+        export = self.folder / "export.csv"
+        export.unlink(missing_ok=True)
+        analyze(["export", "study", "--to", str(export), *where])
+        return ["study", GROUP, str(export)]
+
+    def gate(self, *where):
+        """The exit status from the folder, from wandb and from an export."""
+        sources = self.sources(*where)
+        self.capsys.readouterr()
+        return [analyze(["gate", each, "--baseline", "base", "--margin", "0.5", *where]) for each in sources]
+
+    def current_weights(self):
+        return "--where", "weights=" + ",".join(weights for weights, _ in self.asked.values())
+
+
+@pytest.fixture(scope="module")
+def spares(tmp_path_factory, make_checkpoint):
+    home = tmp_path_factory.mktemp("spares")
+    return [make_checkpoint(home / str(seed), seed=seed, num_hidden_layers=1) for seed in range(12)]
+
+
+@pytest.fixture
+def real_lab(tmp_path, launch, spares, quiz, monkeypatch, capsys):
+    quiz(count=30)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    lab = Lab(tmp_path, launch, spares, monkeypatch, capsys)
+    lab.set_weights("good", 1)
+    lab.set_weights("new", 2)
+    return lab
+
+
+@pytest.fixture
+def lab(real_lab, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE", raising=False)
+    client = MemoryWandb()
+    for module in (publish, pull):
+        monkeypatch.setattr(module, "WandbProcess", client)
+    return real_lab
+
+
+PASSED, REFUSED = [0, 0, 0], [2, 2, 2]
+
+
+def test_a_truncated_checkpoint_stops_the_gate_with_the_real_client(real_lab, wandb_server):
+    real_lab.damage("new")
+    real_lab.sweep("good", "new", status=1)
+    assert real_lab.gate() == REFUSED
+    assert real_lab.capsys.readouterr().err.count("samples still to come (new on quiz)") >= 3
+    real_lab.retire("new")
+    assert real_lab.gate() == PASSED
+
+
+@pytest.mark.parametrize(("file", "status"), [("model.safetensors", 1), ("config.json", 2)])
+def test_old_weights_do_not_pass_for_a_damaged_file(lab, file, status):
+    lab.sweep("good", "new", status=0)
+    lab.damage("new", file)
+    lab.sweep("new", status=status)
+    assert lab.gate() == REFUSED and lab.gate("--where", "model=base,good") == PASSED
+    lab.set_weights("new", 2)
+    assert "nothing left to do" in lab.sweep("new", status=0).err
+    assert lab.gate() == PASSED
+
+
+def test_old_weights_do_not_pass_where_the_new_ones_have_not_run(lab):
+    lab.sweep("new", status=0)
+    lab.set_weights("new", 3)
+    lab.sweep("new", status=2, more=["dataset.path=misspelt.csv"])
+    assert lab.gate() == REFUSED
+    lab.sweep("new", status=0, more=["dataset.name=other"])
+    assert lab.gate("--where", "dataset=quiz") == REFUSED
+
+
+@pytest.mark.parametrize(("score", "status"), [("1 / 0", 1), ("1 +", 2)])
+def test_old_grades_do_not_pass_for_a_grader_that_fails(lab, score, status):
+    lab.sweep("good", status=0)
+    working = lab.edition
+    lab.set_grader(score)
+    lab.sweep("good", status=status)
+    assert lab.gate() == REFUSED
+    lab.edition = working
+    lab.sweep("good", status=0)
+    assert lab.gate() == PASSED
+
+
+def test_a_regrade_that_fails_stops_the_gate(lab):
+    lab.sweep("good", status=0)
+    lab.set_grader("1 / 0")
+    assert analyze(["grade", "study", "--set", f"_target_=rules{lab.edition}.grade"]) == 2
+    assert lab.gate() == REFUSED
+
+
+def test_a_lower_limit_does_not_finish_an_interrupted_sweep(lab):
+    lab.limit = 30
+    lab.sweep("good", stop=KeyboardInterrupt, after=30, status=130)
+    lab.limit = 10
+    lab.sweep("good", status=0)
+    assert lab.gate() == REFUSED
+    assert analyze(["rank", "study"]) == 0 and "unfinished" in lab.capsys.readouterr().err
+
+    stored = len(Store(lab.study).samples())
+    lab.retire("good")
+    lab.sweep("good", status=0)
+    assert lab.gate() == PASSED and len(Store(lab.study).samples()) == stored
+    assert coupled.load("study", {"model": "good"})["question_id"].nunique() == 10
+
+
+@pytest.mark.parametrize("mend", ["weights", "length", "limit"])
+def test_a_job_that_failed_and_was_mended_leaves_no_note(lab, mend):
+    lab.limit = 20
+    if mend == "weights":
+        lab.damage("good")
+    too_long = ["sampling.max_new_tokens=5000"] * (mend == "length")
+    lab.sweep("good", stop=RuntimeError if mend == "limit" else None, after=0, status=1, more=too_long)
+    lab.set_weights("good", 1)
+    lab.limit = 12 if mend == "limit" else 20
+    lab.sweep("good", status=0)
+    with collect_notes() as notes:
+        coupled.load("study")
+    assert not notes and lab.gate() == PASSED
+
+
+def test_retiring_deletes_nothing_and_can_be_undone(lab):
+    lab.sweep("good", "new", status=0)
+    before, files = coupled.load("study"), set(lab.study.glob("*/*.parquet"))
+    lab.retire("new", "--where", "seed=1")
+    assert len(coupled.load("study")) == len(coupled.load(GROUP)) == len(before) - 12
+    assert files < set(lab.study.glob("*/*.parquet")) and Store(lab.study).format() == 2
+    lab.retire("new", "--undo")
+    assert coupled.load("study").equals(before)
+    for wrong in (["nwe"], [], ["new", "--where", "subject=x"]):
+        assert analyze(["retire", "study", *wrong]) == 2
+
+
+def test_a_source_with_no_rows_still_stops_the_gate(lab):
+    lab.sweep("good", status=0)
+    lab.damage("new")
+    lab.sweep("new", status=1, more=["out=other", "model.path=new"])
+    assert analyze(["gate", "study", "other", "--baseline", "base", "--margin", "0.5"]) == 2
+
+
+def test_rows_cut_from_an_export_count_against_a_pass(lab):
+    lab.sweep("good", status=0)
+    lab.limit = 30
+    lab.sweep(status=0)
+    assert lab.gate() == PASSED  # the variant was asked for fewer questions
+    rows = coupled.load("study")
+    rows.query("model == 'base' or seed == 0").to_csv("cut.csv", index=False)
+    assert analyze(["gate", "cut.csv", "--baseline", "base", "--margin", "0.5"]) == 3
+
+
+@pytest.mark.parametrize("when", ["before loading", "while loading", "in place, later"])
+def test_a_checkpoint_overwritten_during_a_sweep_is_not_stored_under_the_old_hash(lab, monkeypatch, when):
+    from coupled.engine import engine
+    from coupled.sweep import job
+
+    def overwriting(function):
+        def wrapped(*arguments):
+            shutil.copyfile(lab.spares[5] / "model.safetensors", lab.folder / "base" / "model.safetensors")
+            return function(*arguments)
+
+        return wrapped
+
+    place = {"before loading": (job, "read_job"), "while loading": (engine, "load_model")}
+    module, name = place.get(when, (job, "Saver"))
+    monkeypatch.setattr(module, name, overwriting(getattr(module, name)))
+    assert "changed during the sweep" in lab.sweep(status=1).err
+    assert not Store(lab.study).samples()
+
+
+def check_passed(lab, source, where):
+    rows = coupled.load(source, {"weights": where[1].partition("=")[2].split(",")} if where else None)
+    order = list(Store(lab.study).questions("quiz"))
+    assert set(rows["model"]) == set(lab.asked)
+    assert (rows["extra.edition"] == lab.edition).all()
+    for name, (weights, limit) in lab.asked.items():
+        own = rows[rows["model"] == name]
+        size = max(limit, own["question_id"].nunique())
+        assert set(own["weights"]) == {weights}
+        assert set(zip(own["question_id"], own["seed"], strict=True)) == {
+            (question, seed) for question in order[:size] for seed in (0, 1)
+        }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_histories(lab, seed):
+    chance, fresh, passes = random.Random(seed), iter(range(3, 12)), 0
+    lab.sweep("good", status=0)
+    for _ in range(9):
+        name, stop = chance.choice(["good", "new"]), None
+        step = chance.choice(["add", "fail", "interrupt", "damage", "replace", "limit", "grader", "retire"])
+        if step in ("limit", "fail", "interrupt"):
+            lab.limit = chance.choice([10, 14, 20, 30])
+            stop = {"fail": RuntimeError, "interrupt": KeyboardInterrupt}.get(step)
+        elif step == "damage":
+            lab.damage(name, chance.choice(["model.safetensors", "config.json"]))
+        elif step == "replace":
+            lab.set_weights(name, next(fresh))
+        elif step == "grader":
+            lab.set_grader(chance.choice(["1", "1", "1 / 0", "1 +"]))
+        if step == "retire" and name in lab.asked:
+            lab.retire(name)
+        else:
+            lab.sweep(name, stop=stop, after=chance.randrange(12))
+        where = chance.choice([(), lab.current_weights()])
+        statuses = lab.gate(*where)
+        assert len({status == 0 for status in statuses}) == 1, step
+        if statuses == PASSED:
+            passes += 1
+            for source in lab.sources(*where):
+                check_passed(lab, source, where)
+
+    for name, spare in (("good", 1), ("new", 2)):
+        lab.set_weights(name, spare)
+    lab.set_grader()
+    lab.limit = 30
+    lab.sweep("good", "new", status=0)
+    assert lab.gate(*lab.current_weights()) == PASSED
+    assert passes  # or the history checked nothing
