@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from tokenizers.processors import TemplateProcessing
@@ -147,10 +145,12 @@ def test_the_same_tokens_are_dropped_where_they_mark_no_thinking():
 
 def test_a_tekken_file_does_not_switch_to_mistral_s_own_tokenizer(make_checkpoint, tmp_path, monkeypatch):
     from transformers.integrations.mistral import tokenizer as mistral
+    from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
 
     make_checkpoint(tmp_path, "mistral")
-    (tmp_path / "tekken.json").write_text(json.dumps({}))
+    (tmp_path / "tekken.json").write_text("{}")
     monkeypatch.setattr(mistral, "is_mistral_common_available", lambda: True)
+    monkeypatch.setitem(TOKENIZER_MAPPING_NAMES, "mistral", "MistralCommonBackend")
     assert Chat.load(Variant("m", str(tmp_path))).templated
 
 
