@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     from coupled.files.tables import WRITABLE
     from coupled.findings.audit import audit, cautions
     from coupled.findings.corrections import correct, movement
+    from coupled.findings.direction import signs
     from coupled.findings.suspects import suspects
     from coupled.results.corrections import read_corrections, write_review
 
@@ -57,6 +58,8 @@ def run(args: argparse.Namespace) -> int:
     corrections = read_corrections(args.corrections) if args.corrections else None
     with pages.kept_notes() as notes:
         rows = options.load_rows(args, text=True)
+        if (signs(rows) < 0).any():
+            raise UserError("An audit reads a score as the chance of being right, and here lower is better.")
         moved = None if corrections is None else movement(rows, correct(rows, corrections), args.level)
         if moved is not None:
             print_json(moved) if args.json else _print_movement(moved)

@@ -1,39 +1,11 @@
 """Replies that held no answer or were cut off, and whether they could explain a gap."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
-import pandas as pd
 
-from coupled.errors import note
-from coupled.results.rows import SETTING
-from coupled.results.wording import listing
+from coupled.findings.grid import Grid, Pair
 from coupled.stats.seeds import per_question
 
-if TYPE_CHECKING:
-    from coupled.findings.grid import Grid, Pair
-
 NOTABLE = 0.02  # of the scale: a smaller excess is mentioned only if the gap is significant
-MOSTLY_NO_OPTION = 0.5
-
-
-def note_no_option(rows: pd.DataFrame) -> None:
-    """One note on all the models whose one-token reply, under mode=exact, is mostly none of the options."""
-    if "extra.no_option" not in rows:
-        return
-    exact = rows.loc[rows["mode"] == "exact", [*SETTING, "model", "extra.no_option"]]
-    shares = exact.groupby([*SETTING, "model"], observed=True)["extra.no_option"].mean()
-    worst = shares[shares > MOSTLY_NO_OPTION].groupby(["model", "dataset"], observed=True).max()
-    if len(worst):
-        most = "up to " if exact["format"].nunique() > 1 or exact["sampling"].nunique() > 1 else ""
-        named = [f"{model} on {dataset} ({most}{share:.0%})" for (model, dataset), share in worst.items()]
-        note(
-            f"Under mode=exact, most of the probability falls on no option for {listing(named, 4)}. Such "
-            "scores tell how often a reply opens with a label, not what the model knows. Try another prompt "
-            "format, turn thinking off, or use a mode that samples."
-        )
 
 
 def faults(grid: Grid, model: str) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +31,7 @@ class Losses:
 
     def warning(self, pair: Pair, diff: float, significant: bool) -> str | None:
         """A warning if the model behind lost enough more than the other to make up half of the gap."""
-        behind, ahead = (pair.a, pair.b) if diff < 0 else (pair.b, pair.a)
+        behind, ahead = (pair.a, pair.b) if self._grid.sign * diff < 0 else (pair.b, pair.a)
         excess = self._lost(pair, behind) - self._lost(pair, ahead)
         notable = excess >= NOTABLE * (self._grid.bounds[1] - self._grid.bounds[0])
         if abs(diff) < 1e-12 or excess < abs(diff) / 2 or not (significant or notable):
@@ -75,9 +47,8 @@ class Losses:
         if self._exact:
             return np.nan_to_num(self._grid.values("extra.no_option", model))
         unparsed, truncated = faults(self._grid, model)
-        return np.where(
-            (unparsed == 1) | (truncated == 1), self._grid.bounds[1] - self._grid.scores[model], 0
-        )
+        best = self._grid.bounds[self._grid.sign > 0]
+        return np.where((unparsed == 1) | (truncated == 1), np.abs(best - self._grid.scores[model]), 0)
 
     def _lost(self, pair: Pair, model: str) -> float:
         """Over the samples that the pair shares."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from coupled.errors import UserError, note
 from coupled.findings.direction import signs
-from coupled.results.pooling import check_scores, check_settings
+from coupled.results.pooling import check_scores, check_settings, note_no_option
 from coupled.results.rows import SETTING
 from coupled.stats.intervals import Bounds
 from coupled.stats.seeds import PerQuestion, per_question
@@ -164,6 +164,7 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
     keys = [*SETTING, *by_columns(rows, by)]
     score = rows["score"].to_numpy(dtype=float, na_value=np.nan)
     graded = with_scores(rows)
+    note_no_option(rows)
     check_settings(rows, keys)
 
     group, count = np.zeros(len(rows), dtype=np.int64), 1

@@ -68,11 +68,12 @@ def make_grader(spec: Spec) -> Grader:
     return RuleGrader(version, _rule(name, settings))
 
 
-def check_grader(spec: Spec) -> None:
-    """Refuse a grader that cannot work here, as the code grader cannot without a sandbox."""
+def check_grader(spec: Spec) -> str:
+    """Refuse a grader that cannot work here, such as `code` with no sandbox. Gives its version."""
     grader = make_grader(spec)
     try:
         grader.grade([])
+        return grader.version
     finally:
         grader.close()
 

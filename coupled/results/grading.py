@@ -10,7 +10,7 @@ from typing import Self
 
 from coupled.errors import UserError
 from coupled.graders.records import Grade, Grader, Reply
-from coupled.graders.registry import Spec, check_questions, make_grader, read_spec
+from coupled.graders.registry import Spec, check_grader, check_questions, make_grader, read_spec
 from coupled.results.schema import Run, Sample
 from coupled.results.store import Store
 from coupled.tasks.formats import PromptFormat, present
@@ -41,8 +41,8 @@ def grade_study(
     for dataset, spec in specs.items():
         questions = store.questions(dataset)
         check_questions(spec, questions.values())
-        ask_grader(store, dataset, spec)
         with closing(make_grader(spec)) as grader:
+            store.ask_grader(dataset, grader.version)
             wanted = set(runs if again else store.ungraded_runs(dataset, grader.version))
             keys = [key for key, run in runs.items() if run.dataset == dataset and key in wanted]
             for batch in _batches(keys, max(SAMPLES_AT_ONCE // max(len(questions), 1), 1)):
@@ -63,13 +63,12 @@ def ask_grader(store: Store, dataset: str, spec: Spec) -> None:
     """
     custom = read_spec(spec)[0] == "custom"
     try:
-        with closing(make_grader(spec)) as grader:
-            grader.grade([])
+        version = check_grader(spec)
     except UserError:
         if custom:
             store.ask_grader(dataset, "unloaded")
         raise
-    store.ask_grader(dataset, grader.version)
+    store.ask_grader(dataset, version)
 
 
 def stored_spec(store: Store, dataset: str, changes: Spec | None = None) -> Spec:

@@ -25,6 +25,7 @@ _RUN = re.compile(
     r"|server|solver|agent|config|setting|condition|task|benchmark|split|metric|scorer|filter"
 )
 _FEWEST = 10  # rows of a subject or a seed that tell its scale
+MOSTLY_NO_OPTION = 0.5
 
 
 def is_setting(column: object) -> bool:
@@ -63,6 +64,23 @@ def check_scores(rows: pd.DataFrame, datasets: Collection[str]) -> None:
         chosen = rows.loc[rows["dataset"].isin(list(datasets)) & rows["score"].notna(), columns]
         for (dataset, *_), block in chosen.groupby(list(SETTING)):
             _check_block(block, dataset)
+
+
+def note_no_option(rows: pd.DataFrame) -> None:
+    """One note on all the models whose one-token reply, under mode=exact, is mostly none of the options."""
+    if "extra.no_option" not in rows:
+        return
+    exact = rows.loc[rows["mode"] == "exact", [*SETTING, "model", "extra.no_option"]]
+    shares = exact.groupby([*SETTING, "model"], observed=True)["extra.no_option"].mean()
+    worst = shares[shares > MOSTLY_NO_OPTION].groupby(["model", "dataset"], observed=True).max()
+    if len(worst):
+        most = "up to " if exact["format"].nunique() > 1 or exact["sampling"].nunique() > 1 else ""
+        named = [f"{model} on {dataset} ({most}{share:.0%})" for (model, dataset), share in worst.items()]
+        note(
+            f"Under mode=exact, most of the probability falls on no option for {listing(named, 4)}. Such "
+            "scores tell how often a reply opens with a label, not what the model knows. Try another prompt "
+            "format, turn thinking off, or use a mode that samples."
+        )
 
 
 def _check_block(rows: pd.DataFrame, name: str) -> None:

@@ -1,7 +1,7 @@
 import pandas as pd
 
 from coupled.errors import collect_notes
-from coupled.findings.faults import note_no_option
+from coupled.results.pooling import note_no_option
 from coupled.results.rows import normalize
 
 

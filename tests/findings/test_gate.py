@@ -84,7 +84,7 @@ def test_samples_scattered_over_the_subset_order_get_no_verdict(kept, verdict):
 @pytest.mark.parametrize("model", ["a", "b"])
 @pytest.mark.parametrize("lost", ["scores", "questions", "repeats"])
 def test_what_is_missing_counts_against_a_pass(lost, model, seeded):
-    rows = as_rows(np.ones((1000, 5, 2))).assign(place=lambda rows: rows["question_id"])
+    rows = as_rows(np.full((1000, 5, 2), 0.5)).assign(place=lambda rows: rows["question_id"])
     luck = np.random.default_rng(0).random(len(rows))
     for share, verdict in ((0.6, "inconclusive"), (0.005, "within")):
         gone = {"scores": luck < share, "questions": rows["place"] >= 1000 * (1 - share)}

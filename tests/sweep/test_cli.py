@@ -55,7 +55,7 @@ def test_bad_input_is_named_and_nothing_is_written(launch, tmp_path, arguments, 
 def test_a_path_that_keeps_the_defaults_name_gets_a_note(launch):
     paths = "model.path=mine", "dataset.path=mine.csv", "dry_run=true"
     notes = " ".join(launch(*paths).err.split())
-    assert "add model=hf" in notes and "add dataset=file" in notes
+    assert "use model=hf" in notes and "add dataset=file" in notes
     assert launch(*paths, "model=llama/1b", "dataset.name=mine").err == ""
 
 

@@ -145,3 +145,9 @@ def test_other_files_under_a_shipped_name_are_shown_and_so_is_a_model_compared_w
         analyze([command, str(study), "--baseline", "smollm/135m"])
         said = capsys.readouterr().err
         assert f"smollm/360m ran with model.path={tiny_llama}" in said and "compared with itself" in said
+
+
+def test_exact_scores_that_fall_on_no_option_come_with_a_warning(sweep, study, capsys):
+    assert "falls on no option" in sweep("mode=exact", "quantization=none,rtn8").err
+    analyze(["gate", str(study), "--baseline", "tiny"])
+    assert "falls on no option" in capsys.readouterr().err
