@@ -18,7 +18,7 @@ test: install-dev
 # Apart, as the awq extra needs a C compiler and slows every import of transformers.
 test-awq: install-dev
 	$(INSTALL) -e '.[awq]'
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 tests/engine/test_weights.py -k 'awq or adapter'
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 tests/engines/native/test_weights.py -k 'awq or adapter'
 
 lint: install-dev
 	$(BIN)/ruff check .

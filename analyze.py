@@ -1,6 +1,6 @@
 """Analyze results; see `python analyze.py --help`."""
 
-from coupled.analysis.cli import main
+from coupled.cli.analyze.main import main
 
 if __name__ == "__main__":
     main()

@@ -1,6 +1,6 @@
 """Run a sweep; see `python launch.py --help`."""
 
-from coupled.sweep.cli import main
+from coupled.cli.launch.main import main
 
 if __name__ == "__main__":
     main()

@@ -27,12 +27,12 @@ def write_study(folder, count):
     import numpy as np
     import pyarrow as pa
 
-    from coupled.digest import digest
-    from coupled.results.layout import SCHEMAS
-    from coupled.results.parts import write_part
-    from coupled.results.schema import Run, grading_basis
-    from coupled.results.store import Store
-    from coupled.tasks.question import Question
+    from coupled.records.digest import digest
+    from coupled.records.question import Question
+    from coupled.records.runs import Run, grading_basis
+    from coupled.store.folder import Store
+    from coupled.store.parts import write_part
+    from coupled.store.schemas import SCHEMAS
 
     rng = np.random.default_rng(0)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 MODELS = {"maker/small-1B": 0.45, "maker/medium-3B": 0.55, "maker/large-8B": 0.65}
 ROWS_PER_SUBJECT = len(MODELS) * 100 * 3822
-READ = "import sys; from coupled.results.dove import read_dove; read_dove(sys.argv[1], thin=True)"
+READ = "import sys; from coupled.sources.dove import read_dove; read_dove(sys.argv[1], thin=True)"
 
 
 def write(folder, subjects):

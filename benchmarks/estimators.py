@@ -19,12 +19,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coupled.errors import collect_notes
-from coupled.findings.costs import generating_seconds, scoring_seconds
-from coupled.findings.cross import Withheld, cross_scored
-from coupled.findings.grid import Grid, Pair, grids
-from coupled.findings.pairs import pairs
-from coupled.results.sources import load
+from coupled.analysis.compare.costs import generating_seconds, scoring_seconds
+from coupled.analysis.compare.cross_estimate import Withheld, cross_scored
+from coupled.analysis.compare.pairs import pairs
+from coupled.analysis.compare.score_grid import Grid, Pair, grids
+from coupled.records.errors import collect_notes
+from coupled.sources.load import load
 from coupled.stats.seeds import per_question
 
 ROOT = Path(__file__).parents[1]

@@ -27,20 +27,20 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.timing import print_table, seconds
-from coupled.engine.attention import plain_decode
-from coupled.engine.choose import fused_decode
-from coupled.engine.engine import Engine
-from coupled.engine.hardware import gpu_count, resolve_device, resolve_dtype
-from coupled.engine.records import Draw, EngineOptions, Variant
-from coupled.engine.rows import Endings
-from coupled.engine.stock import StockRunner
-from coupled.engine.work import Runner, Work
-from coupled.errors import UserError, collect_notes
+from coupled.cli.launch.overrides import literal
+from coupled.engines.endings import Endings
+from coupled.engines.hardware import gpu_count, resolve_device, resolve_dtype
+from coupled.engines.native.attention import plain_decode
+from coupled.engines.native.engine import Engine
+from coupled.engines.native.runner_choice import fused_decode
+from coupled.engines.native.stock import StockRunner
+from coupled.engines.native.work import Runner, Work
+from coupled.records.errors import UserError, collect_notes
+from coupled.records.generation import Draw, EngineOptions, Variant
+from coupled.records.sampling import Sampling
 from coupled.sampling import plain
 from coupled.sampling.keys import Piece, token_keys
 from coupled.sampling.sampler import Sampler, agrees_with_plain, best_kernel
-from coupled.sampling.settings import Sampling
-from coupled.sweep.overrides import literal
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FIELDS = "vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"

@@ -14,12 +14,12 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from coupled.files.text import read_jsonl
+from coupled.files.json_text import read_jsonl
 from coupled.graders.code.grader import to_program
 from coupled.graders.code.sandbox import worker_count
-from coupled.graders.records import Reply
+from coupled.graders.protocol import Reply
 from coupled.graders.registry import make_grader
-from coupled.tasks.question import Question
+from coupled.records.question import Question
 
 DATA = Path(os.environ.get("COUPLED_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COPIES = 10

@@ -30,8 +30,8 @@ from pathlib import Path
 
 import psutil
 
-from coupled.errors import collect_notes
-from coupled.results.store import Store
+from coupled.records.errors import collect_notes
+from coupled.store.folder import Store
 from coupled.sweep.status import STATUS_FILE, read_status
 
 Start = Callable[[Sequence[str]], psutil.Process]
@@ -52,7 +52,8 @@ def start_cold(arguments: Sequence[str]) -> psutil.Process:
 
 
 def start_forked(arguments: Sequence[str]) -> psutil.Process:
-    from coupled.sweep import cli, saver
+    from coupled.cli.launch import main as cli
+    from coupled.sweep import saver
 
     if pid := os.fork():
         return psutil.Process(pid)
@@ -70,7 +71,12 @@ def warm_up() -> None:
     """Import what a sweep needs, but start no thread pool, as one would not survive a fork."""
     from coupled.sweep.pool import PRELOAD
 
-    for module in (*PRELOAD, "coupled.sweep.sweep", "coupled.findings.compare", "transformers.models.llama"):
+    for module in (
+        *PRELOAD,
+        "coupled.sweep.sweep",
+        "coupled.analysis.compare.differences",
+        "transformers.models.llama",
+    ):
         importlib.import_module(module)
     importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
     gc.freeze()  # spares each fork the walk over all that was imported

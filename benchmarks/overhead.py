@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from coupled.results.store import Store
+from coupled.store.folder import Store
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,13 +11,13 @@ import torch
 import yaml
 
 from benchmarks.timing import machine, print_table
-from coupled.engine.engine import Engine
-from coupled.engine.records import Draw, EngineOptions, Request, Variant
-from coupled.engine.weights import load_model
-from coupled.sampling.settings import Sampling
+from coupled.engines.native.engine import Engine
+from coupled.engines.native.weights import load_model
+from coupled.records.generation import Draw, EngineOptions, Request, Variant
+from coupled.records.sampling import Sampling
 from coupled.tasks.formats import PromptSpec
-from coupled.tasks.load import load_task
 from coupled.tasks.spec import DatasetSpec
+from coupled.tasks.task import load_task
 
 SEEDS, TOKENS = 5, 64
 

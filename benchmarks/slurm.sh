@@ -65,7 +65,7 @@ scontrol show job "$job" | grep -o 'Restarts=[1-9]'
 python launch.py "${sweep[@]}" "out=$home/alone" engine.max_rows=null >/dev/null 2>&1
 python - "$home" <<'END'
 import sys
-from coupled.results.store import Store
+from coupled.store.folder import Store
 
 cluster, alone = (Store(f"{sys.argv[1]}/{name}") for name in ("cluster", "alone"))
 ours, theirs = ({(s.run, s.question_id): s.text for s in store.samples()} for store in (cluster, alone))

@@ -15,14 +15,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import DATA, machine, print_table, seconds
-from coupled.engine.engine import Engine
-from coupled.engine.packing import PackedLinear
-from coupled.engine.records import Draw, EngineOptions, Prompt, Request, Variant
-from coupled.engine.weights import load_model
-from coupled.sampling.settings import Sampling
+from coupled.engines.native.engine import Engine
+from coupled.engines.native.packing import PackedLinear
+from coupled.engines.native.weights import load_model
+from coupled.records.generation import Draw, EngineOptions, Prompt, Request, Variant
+from coupled.records.sampling import Sampling
 from coupled.tasks.formats import PromptSpec
-from coupled.tasks.load import load_task
 from coupled.tasks.spec import DatasetSpec
+from coupled.tasks.task import load_task
 
 VARIANT = Variant("smollm/135m", "HuggingFaceTB/SmolLM2-135M-Instruct")
 QUESTIONS, SEEDS, BATCHES = 8, 10, (10, 40, 80)

@@ -1,4 +1,4 @@
-# The defaults of launch.py. coupled/sweep/schema.py has the types, and docs/config.md the meanings.
+# The defaults of launch.py. coupled/cli/launch/config.py has the types, and docs/config.md the meanings.
 defaults:
   - schema
   - model: smollm/135m

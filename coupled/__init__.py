@@ -8,18 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coupled.findings.compare import compare
-    from coupled.findings.rank import rank
-    from coupled.results.sources import load
+    from coupled.analysis.compare.differences import compare
+    from coupled.analysis.compare.rank import rank
     from coupled.sampling.processor import CoupledLogitsProcessor
+    from coupled.sources.load import load
 
 __all__ = ["CoupledLogitsProcessor", "compare", "load", "rank"]
 
 _HOMES = {
     "CoupledLogitsProcessor": "coupled.sampling.processor",
-    "compare": "coupled.findings.compare",
-    "load": "coupled.results.sources",
-    "rank": "coupled.findings.rank",
+    "compare": "coupled.analysis.compare.differences",
+    "load": "coupled.sources.load",
+    "rank": "coupled.analysis.compare.rank",
 }
 
 

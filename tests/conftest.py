@@ -3,7 +3,12 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.fixtures.browser", "tests.fixtures.checkpoints", "tests.fixtures.wandb_server"]
+pytest_plugins = [
+    "tests.fixtures.browser",
+    "tests.fixtures.checkpoints",
+    "tests.fixtures.sweeps",
+    "tests.fixtures.wandb_server",
+]
 
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 

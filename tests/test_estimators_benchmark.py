@@ -3,8 +3,8 @@ import pytest
 
 from benchmarks import estimators
 from benchmarks.simulated.sequences import make_world
-from coupled.findings.grid import grids
-from coupled.results.rows import normalize
+from coupled.analysis.compare.score_grid import grids
+from coupled.store.rows import normalize
 
 
 def test_the_derived_independent_variance_equals_that_of_an_independent_run():

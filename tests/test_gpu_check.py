@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchmarks import gpu
-from coupled.engine import attention_cpu, engine
+from coupled.engines.native import attention_cpu, engine
 
 SMALL = ["--device", "cpu", "--questions", "2", "--tokens", "3"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from coupled.findings.plan import plan
+from coupled.analysis.compare.sample_size import plan
 from coupled.stats.betting import log_wealth
 from coupled.stats.intervals import DIFFERENCE, mean_interval
 from coupled.stats.ranks import rank_sets

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax, stdtrit
 
-from coupled.errors import collect_notes
-from coupled.findings.compare import compare
-from coupled.findings.plan import plan
+from coupled.analysis.compare.differences import compare
+from coupled.analysis.compare.sample_size import plan
+from coupled.records.errors import collect_notes
 
 TOKENS, LENGTH, QUESTIONS = 3, 4, 1000
 PREFIXES = (TOKENS**LENGTH - 1) // (TOKENS - 1)  # prefix p followed by token t is prefix p * TOKENS + t + 1

@@ -1,1 +1,1 @@
-"""The side of analyze.py: one module per command."""
+"""From rows to findings. Each package holds a feature's logic and its part of the report."""

@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from coupled.errors import UserError
+from coupled.records.errors import UserError
 
 
 def write_atomic(path: str | Path, data: bytes | str) -> None:

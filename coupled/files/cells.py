@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from coupled.errors import UserError, note
+from coupled.records.errors import UserError, note
 
 _WORDS = {
     **dict.fromkeys(("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"), math.nan),

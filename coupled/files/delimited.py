@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
-from coupled.errors import UserError
-from coupled.files import grid, limits
+from coupled.files import header, limits
+from coupled.records.errors import UserError
 
 _SEPARATORS = ",;\t|"
 _HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)  # a first line that Excel obeys
@@ -16,7 +16,7 @@ _RULE = re.compile(r"\s*(?::?-+:?\s*)?")  # a cell of the line under a Markdown 
 _SAMPLE = 2**22
 
 
-def read_delimited(text: str, expect: Collection[str], path: Path) -> dict[str, grid.Row]:
+def read_delimited(text: str, expect: Collection[str], path: Path) -> dict[str, header.Row]:
     text = text.removesuffix("\x1a")
     separators = "\t,;|" if ".tsv" in path.name.lower() else _SEPARATORS
     if hint := _HINT.match(text):
@@ -38,12 +38,12 @@ def read_delimited(text: str, expect: Collection[str], path: Path) -> dict[str, 
         csv.field_size_limit(previous)
     if separator == "|":
         found = _without_markdown(found)
-    return grid.to_columns([row for _, row in found], [line for line, _ in found], expect, path)
+    return header.to_columns([row for _, row in found], [line for line, _ in found], expect, path)
 
 
-def _without_markdown(found: list[tuple[int, grid.Row]]) -> list[tuple[int, grid.Row]]:
+def _without_markdown(found: list[tuple[int, header.Row]]) -> list[tuple[int, header.Row]]:
     """A Markdown table loses the line under its header, and the spaces that align its cells."""
-    for place, (_, rule) in enumerate(found[1 : grid.HEAD], 1):
+    for place, (_, rule) in enumerate(found[1 : header.HEAD], 1):
         if len(rule) > 1 and "--" in "".join(rule) and all(map(_RULE.fullmatch, rule)):
             kept = found[:place] + found[place + 1 :]
             return [(line, [cell.strip() for cell in row]) for line, row in kept]
@@ -54,13 +54,13 @@ class _BadQuote(UserError):
     pass
 
 
-def _rows(text: str, separator: str, path: Path | None, **dialect: int) -> Iterator[tuple[int, grid.Row]]:
+def _rows(text: str, separator: str, path: Path | None, **dialect: int) -> Iterator[tuple[int, header.Row]]:
     """The rows that are not empty, each with the line on which it starts."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, **dialect)  # type: ignore[arg-type]
     line = 1
     try:
         for row in reader:
-            if not grid.is_empty(row):
+            if not header.is_empty(row):
                 yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
@@ -70,8 +70,8 @@ def _rows(text: str, separator: str, path: Path | None, **dialect: int) -> Itera
         ) from None
 
 
-def _head(text: str, separator: str) -> list[grid.Row]:
-    return [row for _, row in islice(_rows(text, separator, None), grid.HEAD)]
+def _head(text: str, separator: str) -> list[header.Row]:
+    return [row for _, row in islice(_rows(text, separator, None), header.HEAD)]
 
 
 def _fit(text: str, separator: str, expect: Collection[str]) -> tuple[int, bool, float, int]:
@@ -79,15 +79,15 @@ def _fit(text: str, separator: str, expect: Collection[str]) -> tuple[int, bool,
     rows = _head(text, separator)
     if not rows:
         return 0, False, 0, 0
-    top = grid.find_header(rows, expect)
+    top = header.find_header(rows, expect)
     size = len(rows[top])
     even = sum(len(row) == size for row in rows[top:]) / len(rows)
-    hits = grid.count_expected(rows[top], expect)
+    hits = header.count_expected(rows[top], expect)
     return hits, size > 1 and even > 0.5, even, size
 
 
 def _is_spaced(text: str, separator: str, expect: Collection[str]) -> bool:
     """Whether the header is typed as `a, b, c`. Otherwise a cell's leading space is part of it."""
     rows = _head(text, separator)
-    names = [name for name in rows[grid.find_header(rows, expect)][1:] if name] if rows else []
+    names = [name for name in rows[header.find_header(rows, expect)][1:] if name] if rows else []
     return bool(names) and all(name.startswith(" ") for name in names)

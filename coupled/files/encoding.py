@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from coupled.errors import UserError, note
+from coupled.records.errors import UserError, note
 
 _MARKS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -4,7 +4,7 @@ import gzip
 import zlib
 from pathlib import Path
 
-from coupled.errors import UserError
+from coupled.records.errors import UserError
 
 MAX_BYTES = 2 * 2**30  # of one file, once unpacked
 MAX_DEPTH = 100  # of lists and objects inside one another

@@ -9,17 +9,17 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from coupled.errors import UserError, note
-from coupled.files import grid, limits
+from coupled.files import header, limits
+from coupled.records.errors import UserError, note
 
-Sheet = tuple[list[grid.Row], list[int], list[str]]  # rows that are not empty, their numbers, and doubts
+Sheet = tuple[list[header.Row], list[int], list[str]]  # rows that are not empty, their numbers, and doubts
 
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # text in a number format
 _SPACER = re.compile(r"_.")  # a gap as wide as that character
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(?!\2")\d+)"')  # over several rows
 
 
-def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str, grid.Row]:
+def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str, header.Row]:
     """The first visible sheet that has the most of the expected columns."""
     try:
         sheets = _sheets(data, path)
@@ -33,7 +33,7 @@ def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str,
         raise UserError(f"{path} is empty. It needs a header row and one row for each record.")
 
     def hits(name: str) -> int:
-        return max(grid.count_expected(row, expect) for row in sheets[name][0][: grid.HEAD])
+        return max(header.count_expected(row, expect) for row in sheets[name][0][: header.HEAD])
 
     name = max(sheets, key=hits)
     rows, lines, doubts = sheets[name]
@@ -43,7 +43,7 @@ def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str,
         note(f"{path}: {doubt}")
     size = max(map(len, rows))
     limits.check_shape(len(rows), size, path)
-    return grid.to_columns([row + [""] * (size - len(row)) for row in rows], lines, expect, path)
+    return header.to_columns([row + [""] * (size - len(row)) for row in rows], lines, expect, path)
 
 
 def _sheets(data: bytes, path: Path) -> dict[str, Sheet]:
@@ -82,8 +82,8 @@ def _sheet(values: Any, typed: Any, path: Path) -> Sheet:
             if isinstance(cell.value, datetime.date | datetime.time):
                 doubt = f"{cell.coordinate} is a date or time, read as {row[-1]}."
                 doubts.setdefault("date", f"{doubt} If you typed something like 1/2, format it as text.")
-        if not grid.is_empty(row):
-            rows.append(row[: grid.width(row)])
+        if not header.is_empty(row):
+            rows.append(row[: header.width(row)])
             lines.append(line)
             limits.check_shape(len(rows), len(rows[-1]), path)
     return rows, lines, list(doubts.values())

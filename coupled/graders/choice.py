@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
 from coupled.graders.mentions import STOPS, ends_list, mentions, opens_with_answer, read_one
-from coupled.graders.options import NOUN, Mention, Options
-from coupled.graders.records import Grade, Reply
+from coupled.graders.option_names import NOUN, Mention, Options
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.statements import (
     ANSWER_CUE,
     BOX,

@@ -16,9 +16,9 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from coupled.errors import UserError, note
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.thinking import lost_its_marks, strip_thinking
+from coupled.records.errors import UserError, note
 
 TIMEOUT = 600.0  # seconds for one reply, unless `_timeout_` is set
 _START = "import sys; sys.path[:] = sys.argv[2:]; from coupled.graders.custom_worker import serve; serve()"

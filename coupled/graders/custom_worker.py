@@ -11,10 +11,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from coupled.digest import digest
-from coupled.errors import UserError
 from coupled.graders.own_code import OwnCode
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
+from coupled.records.digest import digest
+from coupled.records.errors import UserError
 
 
 def serve() -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from coupled.graders.options import NOUN, Mention, Options
+from coupled.graders.option_names import NOUN, Mention, Options
 from coupled.graders.statements import BOX, END_BOX, REACH
 
 _CALLED_WRONG = re.compile(

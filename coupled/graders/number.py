@@ -6,8 +6,8 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.quantities import BOLD, Quantity, clean, find_quantities, format_number, parse_number
-from coupled.graders.records import Grade, Reply
 from coupled.graders.statements import (
     ANSWER_CUE,
     BOX,

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from coupled.digest import digest
-from coupled.errors import UserError
 from coupled.graders.choice import grade_choice
 from coupled.graders.custom import CustomGrader
 from coupled.graders.number import grade_number, parse_target
-from coupled.graders.records import Grade, Grader, Reply
+from coupled.graders.protocol import Grade, Grader, Reply
 from coupled.graders.text import regex_rule, text_rule
 from coupled.graders.thinking import lost_its_marks, strip_thinking
-from coupled.tasks.question import Question
+from coupled.records.digest import digest
+from coupled.records.errors import UserError
+from coupled.records.question import Question
 
 Spec = Mapping[str, Any]
 Rule = Callable[[Reply, str], Grade]  # takes the reply and its text without the thinking

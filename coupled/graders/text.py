@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from unicodedata import normalize
 
-from coupled.errors import UserError
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.statements import (
     ANSWER_CUE,
     BOX,
@@ -17,6 +16,7 @@ from coupled.graders.statements import (
     plain_headings,
     unwrap,
 )
+from coupled.records.errors import UserError
 
 _STATED = re.compile(rf"{ANSWER_CUE} ?\n?|{BOX}", re.I)
 _WRAPPERS = ("**", "__", "*", "`", '"', "'")

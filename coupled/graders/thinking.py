@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from coupled.errors import note
-from coupled.graders.records import Reply
+from coupled.graders.protocol import Reply
+from coupled.records.errors import note
 
 MESSAGE_END = "<|end|>"  # closes the thinking and the reply alike, where each is a message of its own
 

@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML page."""
+"""Assembles the sections of all features into one page."""

@@ -6,26 +6,25 @@ from itertools import takewhile
 
 import pandas as pd
 
-from coupled.findings.battles import split_judged
-from coupled.findings.direction import signs
-from coupled.findings.pairs import check_baseline
-from coupled.report import wording
-from coupled.report.blocks import Block, Bullets, Caution, Heading, Section, Text
-from coupled.report.sections import (
-    audit,
-    battles,
+from coupled.analysis.audit import section as audit
+from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare.pairs import check_baseline
+from coupled.analysis.compare.sections import (
     coupling,
     differences,
     disagreements,
     divergence,
-    overview,
-    responses,
-    robustness,
     scores,
     subjects,
     variance,
 )
-from coupled.report.views import Request, View, make_views
+from coupled.analysis.compare.views import ReportOptions, View, make_views
+from coupled.analysis.direction import signs
+from coupled.analysis.judge import section as battles
+from coupled.analysis.judge.battles import split_judged
+from coupled.analysis.robustness import section as robustness
+from coupled.display.blocks import Block, Bullets, Caution, Heading, Section, Text
+from coupled.report import overview, responses
 
 IN_FULL = 8  # views that get sections of their own
 PER_DATASET = 3  # a dataset with more views than this shows only its fullest
@@ -66,7 +65,7 @@ def summary_of(view: View) -> list[Block]:
     return blocks
 
 
-def assemble(rows: pd.DataFrame, request: Request, verdict: str | None = None) -> Report:
+def assemble(rows: pd.DataFrame, request: ReportOptions, verdict: str | None = None) -> Report:
     """`rows` are samples with their text, as `load` gives them, or battles."""
     report = Report()
     judged, _ = split_judged(rows)
@@ -83,7 +82,7 @@ def assemble(rows: pd.DataFrame, request: Request, verdict: str | None = None) -
     return report
 
 
-def _add_scores(report: Report, rows: pd.DataFrame, request: Request) -> None:
+def _add_scores(report: Report, rows: pd.DataFrame, request: ReportOptions) -> None:
     views = make_views(rows, request)
     report.views = _in_full(views)
     for view in report.views:

@@ -7,7 +7,7 @@ kernels must follow. Keys are unsigned 64-bit numbers held in int64, whose produ
 import numpy as np
 import torch
 
-from coupled.digest import digest
+from coupled.records.digest import digest
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014).
 STRIDE = 0x9E3779B97F4A7C15

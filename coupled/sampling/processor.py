@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from transformers import LogitsProcessor
 
-from coupled.errors import UserError
+from coupled.records.errors import UserError
+from coupled.records.sampling import COUPLED_STREAM, Sampling
 from coupled.sampling.keys import token_keys, token_pieces, turn_end
 from coupled.sampling.noise import response_key, step_keys
 from coupled.sampling.picks import FREE, Picks
 from coupled.sampling.sampler import Sampler
-from coupled.sampling.settings import COUPLED_STREAM, Sampling
 
 
 class CoupledLogitsProcessor(LogitsProcessor):

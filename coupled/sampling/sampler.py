@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from coupled.errors import UserError, note
+from coupled.records.errors import UserError, note
 from coupled.sampling import plain
 from coupled.sampling.picks import FREE, Kernel, Picks
 
@@ -45,7 +45,7 @@ class Sampler:
 def refuse_nan(values: np.ndarray) -> None:
     if np.isnan(values).any():
         raise UserError(
-            "The model gave NaN or infinite logits. Either its number type overflowed (try "
+            "The model gave NaN or infinite logits. Either its dtype overflowed (try "
             "engine.dtype=bfloat16 or engine.dtype=float32) or its weights are damaged."
         )
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
-from coupled.errors import UserError
+from coupled.records.errors import UserError
 
 Bounds = tuple[float, float]
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
-from coupled.engine.records import EngineOptions, Variant
-from coupled.errors import UserError
-from coupled.results.mirror import WandbOptions
-from coupled.sampling.settings import Sampling
-from coupled.sweep.schema import Config, ModelConfig
+from coupled.cli.launch.config import Config, ModelConfig
+from coupled.records.errors import UserError
+from coupled.records.generation import EngineOptions, Variant
+from coupled.records.sampling import Sampling
 from coupled.tasks.formats import PromptSpec, check_choice
 from coupled.tasks.spec import DatasetSpec
+from coupled.tracking.mirror import WandbOptions
 
 SAMPLED_MODES = ("coupled", "independent")
 MODES = (*SAMPLED_MODES, "greedy", "exact")

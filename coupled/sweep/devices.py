@@ -1,16 +1,16 @@
-"""Divide a machine into slots, each of which runs one job at a time."""
+"""Divide a machine into workers, each of which runs one job at a time."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from coupled.engine.hardware import visible_gpus
-from coupled.errors import UserError
+from coupled.engines.hardware import visible_gpus
+from coupled.records.errors import UserError
 
 
 @dataclass(frozen=True)
-class Slot:
+class Worker:
     gpus: tuple[str, ...] | None  # as CUDA_VISIBLE_DEVICES names them; None leaves that as it is
     threads: int | None  # None leaves the number to torch, or to the user's environment
 
@@ -20,7 +20,9 @@ class Slot:
         return devices | dict.fromkeys(names, str(self.threads))
 
 
-def make_slots(devices: object, gpus_per_job: int, workers: int, engine_device: str = "auto") -> list[Slot]:
+def make_workers(
+    devices: object, gpus_per_job: int, workers: int, engine_device: str = "auto"
+) -> list[Worker]:
     """`devices` is "auto", "cpu", or indices into the visible GPUs, as torch counts them."""
     for name, number in (("gpus_per_job", gpus_per_job), ("workers", workers)):
         if not isinstance(number, int) or number < 1:
@@ -37,7 +39,7 @@ def make_slots(devices: object, gpus_per_job: int, workers: int, engine_device: 
         )
     if not gpus:
         # A GPU that nvidia-smi does not list is still torch's to find, if only one job will take it.
-        return [Slot(None if devices == "auto" and workers == 1 else (), _threads_each(workers))] * workers
+        return [Worker(None if devices == "auto" and workers == 1 else (), _threads_each(workers))] * workers
     if workers > 1:
         raise UserError(
             "hydra.launcher.workers counts CPU workers, but the jobs would run on GPUs. "
@@ -45,7 +47,7 @@ def make_slots(devices: object, gpus_per_job: int, workers: int, engine_device: 
         )
     count = len(gpus) // gpus_per_job
     return [
-        Slot(tuple(gpus[index * gpus_per_job : (index + 1) * gpus_per_job]), _threads_each(count))
+        Worker(tuple(gpus[index * gpus_per_job : (index + 1) * gpus_per_job]), _threads_each(count))
         for index in range(count)
     ]
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from coupled.engine.records import EngineOptions, Prompt, Variant
 from coupled.files.atomic import write_atomic
-from coupled.results.schema import CrossScore, Run
-from coupled.tasks.question import Question
+from coupled.records.generation import EngineOptions, Prompt, Variant
+from coupled.records.question import Question
+from coupled.records.runs import CrossScore, Run
 
 JOB_FILE = "job.json.gz"
 
 
 @dataclass(frozen=True)
-class Forced:
+class ScoringTask:
     """A stored response that the job's variant is to score by teacher forcing."""
 
     sample: int
@@ -41,14 +41,14 @@ class Forced:
 
 
 @dataclass(frozen=True)
-class Item:
+class PromptWork:
     """One prompt, with the work on it."""
 
     question: Question
     prompt: Prompt
     prompt_hash: str
     runs: list[str] = field(default_factory=list)  # the keys of the runs that lack a sample
-    forced: list[Forced] = field(default_factory=list)
+    forced: list[ScoringTask] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Job:
     runs: dict[str, Run]
     graders: dict[str, dict[str, Any]]  # by dataset
     overrides: Sequence[str]
-    items: list[Item] = field(default_factory=list)
+    items: list[PromptWork] = field(default_factory=list)
 
     @property
     def size(self) -> int:
@@ -77,15 +77,15 @@ class Job:
         return tokens * max(run.parameters or 1 for run in self.runs.values())
 
 
-def shard_count(asked: int | None, variants: int, slots: int) -> int:
-    """Unless asked for, the fewest shards that leave no slot idle."""
-    return asked or -(-slots // max(variants, 1))
+def shard_count(asked: int | None, variants: int, workers: int) -> int:
+    """Unless asked for, the fewest shards that leave no worker idle."""
+    return asked or -(-workers // max(variants, 1))
 
 
-def to_queue(jobs: Sequence[Job], shards: int | None, slots: int) -> list[Job]:
+def to_queue(jobs: Sequence[Job], shards: int | None, workers: int) -> list[Job]:
     """The jobs that have work, each split by question, longest first."""
     jobs = [job for job in jobs if job.items]
-    count = shard_count(shards, len(jobs), slots)
+    count = shard_count(shards, len(jobs), workers)
     return sorted((part for job in jobs for part in _split(job, count)), key=Job.cost, reverse=True)
 
 
@@ -120,11 +120,11 @@ def read_job(path: Path) -> Job:
 
 def _item(
     question: dict[str, Any], prompt: dict[str, Any], prompt_hash: str, runs: list[str], forced: list[Any]
-) -> Item:
-    return Item(
+) -> PromptWork:
+    return PromptWork(
         Question(options=tuple(question.pop("options")), **question),
         Prompt(tuple(map(tuple, prompt["messages"])), prompt["text"], tuple(prompt["stop"])),
         prompt_hash,
         runs,
-        [Forced(**each) for each in forced],
+        [ScoringTask(**each) for each in forced],
     )

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from coupled.engine import checkpoint, hardware
-from coupled.engine.records import EngineOptions, Prompt
-from coupled.errors import UserError, note
+from coupled.engines import checkpoint, hardware
 from coupled.graders.choice import ONE_TOKEN_RULES
 from coupled.graders.registry import check_questions
-from coupled.results.grading import ask_grader
-from coupled.results.schema import Run
-from coupled.results.store import Store
+from coupled.records.errors import UserError, note
+from coupled.records.generation import EngineOptions, Prompt
+from coupled.records.question import Question
+from coupled.records.runs import Run
+from coupled.store.folder import Store
+from coupled.store.grading import ask_grader
 from coupled.sweep.cells import Cell
-from coupled.sweep.jobs import Item, Job
-from coupled.sweep.variants import number_type, pin_all
+from coupled.sweep.jobs import Job, PromptWork
+from coupled.sweep.variants import pin_all, study_dtype
 from coupled.tasks.formats import PromptFormat, prompt_hash
-from coupled.tasks.load import Task, load_task
-from coupled.tasks.question import Question
+from coupled.tasks.task import Task, load_task
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Plan:
     """All that a sweep asks for, whether or not the store has it."""
 
     jobs: list[Job] = field(default_factory=list)  # one for each loaded variant, with its runs and no items
-    prompts: dict[str, dict[str, Item]] = field(default_factory=dict)  # by run key and question id
+    prompts: dict[str, dict[str, PromptWork]] = field(default_factory=dict)  # by run key and question id
     tasks: dict[str, Task] = field(default_factory=dict)  # by name
 
     @property
@@ -39,7 +39,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
     pins = pin_all(store, cells) if store.exists() else None  # a refusal makes no new folder
     loaded = {repr(cell.dataset): cell.dataset for cell in cells}
     tasks = {key: _add_task(plan, load_task(spec), store) for key, spec in loaded.items()}
-    formats: dict[tuple[str, str], list[tuple[PromptFormat, str, dict[str, Item]]]] = {}
+    formats: dict[tuple[str, str], list[tuple[PromptFormat, str, dict[str, PromptWork]]]] = {}
     for cell in cells:
         task = tasks[repr(cell.dataset)]
         if (key := (repr(cell.dataset), repr(cell.prompt))) not in formats:
@@ -57,7 +57,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
 
     @cache
     def resolved(options: EngineOptions) -> EngineOptions:
-        return replace(options, dtype=number_type(store, options, where))
+        return replace(options, dtype=study_dtype(store, options, where))
 
     graders = {name: task.grader for name, task in plan.tasks.items()}
     study = str(store.folder.absolute())
@@ -108,7 +108,7 @@ def generation_jobs(plan: Plan, store: Store) -> list[Job]:
     done = store.done(plan.prompts)
     jobs = []
     for job in plan.jobs:
-        items: dict[tuple[str, str, str], Item] = {}
+        items: dict[tuple[str, str, str], PromptWork] = {}
         for key, run in job.runs.items():
             for question_id, item in plan.prompts[key].items():
                 if done[key].get(question_id) != item.prompt_hash:
@@ -119,9 +119,9 @@ def generation_jobs(plan: Plan, store: Store) -> list[Job]:
     return jobs
 
 
-def _prompts(task: Task, fmt: PromptFormat) -> dict[str, Item]:
+def _prompts(task: Task, fmt: PromptFormat) -> dict[str, PromptWork]:
     prompts: list[tuple[Question, Prompt]] = [(q, task.render(q, fmt)) for q in task.questions]
-    return {question.id: Item(question, prompt, prompt_hash(prompt)) for question, prompt in prompts}
+    return {question.id: PromptWork(question, prompt, prompt_hash(prompt)) for question, prompt in prompts}
 
 
 def _add_task(plan: Plan, task: Task, store: Store) -> Task:

@@ -1,4 +1,4 @@
-"""Run calls in processes of their own, one at a time on each slot, and leave no process behind."""
+"""Run calls in processes of their own, one at a time on each worker, and leave no process behind."""
 
 import gc
 import multiprocessing
@@ -20,10 +20,15 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from coupled.sweep.devices import Slot
+from coupled.sweep.devices import Worker
 
 GRACE_SECONDS = 10  # for a job that is told to stop to save what it holds
-PRELOAD = ["coupled.sweep.job", "coupled.sweep.cli", "coupled.sampling.cpu", "transformers.modeling_utils"]
+PRELOAD = [
+    "coupled.sweep.worker",
+    "coupled.cli.launch.main",
+    "coupled.sampling.cpu",
+    "transformers.modeling_utils",
+]
 
 
 @dataclass(frozen=True)
@@ -32,29 +37,29 @@ class Call:
     log: Path  # takes the process's output
 
 
-def run_calls(calls: Sequence[Call], slots: Sequence[Slot]) -> list[str | None]:
-    """Start the calls in order, as slots come free. For each, say why its process failed, or None."""
-    context = _context(slots)
-    waiting, free = deque(enumerate(calls)), deque(slots)
-    running: dict[int, tuple[int, Slot, BaseProcess]] = {}
+def run_calls(calls: Sequence[Call], workers: Sequence[Worker]) -> list[str | None]:
+    """Start the calls in order, as workers come free. For each, say why its process failed, or None."""
+    context = _context(workers)
+    waiting, free = deque(enumerate(calls)), deque(workers)
+    running: dict[int, tuple[int, Worker, BaseProcess]] = {}
     problems: list[str | None] = [None] * len(calls)
     try:
         while waiting or running:
             while waiting and free:
-                (index, call), slot = waiting.popleft(), free.popleft()
-                environment = {**os.environ, **slot.environment()}
+                (index, call), worker = waiting.popleft(), free.popleft()
+                environment = {**os.environ, **worker.environment()}
                 process = context.Process(
                     target=_work, args=(cloudpickle.dumps(call.function), call.log, environment)
                 )
-                with _environment(slot.environment()):
+                with _environment(worker.environment()):
                     process.start()
-                running[process.sentinel] = index, slot, process
+                running[process.sentinel] = index, worker, process
             for sentinel in wait(list(running)):
-                index, slot, process = running.pop(sentinel)  # type: ignore[arg-type]
+                index, worker, process = running.pop(sentinel)  # type: ignore[arg-type]
                 process.join()
                 _kill_group(process)
                 problems[index] = _describe_exit(process.exitcode)
-                free.append(slot)
+                free.append(worker)
     finally:
         _stop([process for _, _, process in running.values()])
     return problems
@@ -73,18 +78,18 @@ def end_children() -> None:
             child.kill()
 
 
-def _context(slots: Sequence[Slot]) -> Any:
+def _context(workers: Sequence[Worker]) -> Any:
     """Importing torch takes seconds, so CPU jobs are forked from one process that has done only that.
 
     A GPU job starts afresh, as an import may open CUDA before the job's devices are set.
     """
-    if sys.platform != "linux" or any(slot.gpus for slot in slots):
+    if sys.platform != "linux" or any(worker.gpus for worker in workers):
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOAD)
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # or Ctrl-C during its imports prints a traceback
     try:
-        with _environment(slots[0].environment()):
+        with _environment(workers[0].environment()):
             forkserver.ensure_running()
     finally:
         signal.signal(signal.SIGINT, handler)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from coupled.graders.registry import check_questions
-from coupled.results.schema import Run
-from coupled.results.store import Shown, Store
+from coupled.records.question import Question
+from coupled.records.runs import Run
+from coupled.store.folder import Shown, Store
 from coupled.sweep.plan import Plan
 from coupled.tasks.formats import PromptFormat
-from coupled.tasks.load import Task
-from coupled.tasks.question import Question
+from coupled.tasks.task import Task
 
 
 def record_questions(task: Task, plan: Plan, store: Store) -> None:

@@ -5,25 +5,25 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from coupled.analysis.compare import print_comparison
-from coupled.analysis.show import print_responses
-from coupled.analysis.terminal import print_notes, print_problem, print_text
-from coupled.engine import checkpoint
-from coupled.errors import UserError, collect_notes, note
-from coupled.results.asked import Asked
-from coupled.results.grading import grade_study
-from coupled.results.ledger import ask
-from coupled.results.mirror import mirror
-from coupled.results.rows import drop_unused
-from coupled.results.store import Store
-from coupled.results.study import read_study
-from coupled.results.versions import check_versions
+from coupled.cli.analyze.compare import print_comparison
+from coupled.cli.analyze.show import print_responses
+from coupled.cli.launch.executor import Failure, Venue, launch_phase
+from coupled.display.terminal import print_notes, print_problem, print_text
+from coupled.engines import checkpoint
+from coupled.records.errors import UserError, collect_notes, note
+from coupled.store.asked import Asked
+from coupled.store.folder import Store
+from coupled.store.grading import grade_study
+from coupled.store.join import read_study
+from coupled.store.ledger import ask
+from coupled.store.rows import drop_unused
+from coupled.store.versions import check_versions
 from coupled.sweep.cells import Cell, Settings
-from coupled.sweep.cross import cross_jobs
+from coupled.sweep.cross_scoring import cross_jobs
 from coupled.sweep.jobs import Job, to_queue
-from coupled.sweep.phase import Failure, Venue, launch_phase
 from coupled.sweep.plan import Plan, describe_runs, generation_jobs, make_plan
 from coupled.sweep.questions import record_questions
+from coupled.tracking.mirror import mirror
 
 
 def run_sweep(cells: Sequence[Cell], settings: Settings, baseline: str | None, venue: Venue) -> bool:
@@ -39,7 +39,7 @@ def run_sweep(cells: Sequence[Cell], settings: Settings, baseline: str | None, v
             shown = len(notes)
 
         def phase(title: str, find_work: Callable[[], list[Job]]) -> None:
-            jobs = to_queue(_fetched(find_work(), failures), settings.shards, venue.slots)
+            jobs = to_queue(_fetched(find_work(), failures), settings.shards, venue.workers)
             show_notes()
             print_text(f"{title}: {_amount(jobs)}", sys.stderr)
             failures.extend(launch_phase(venue, title, jobs))

@@ -1,16 +1,16 @@
-"""Fix what a variant's name stands for in a study: its commits, its files and its number type."""
+"""Fix what a variant's name stands for in a study: its commits, its files and its dtype."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from coupled.engine import checkpoint, hardware
-from coupled.engine.records import EngineOptions, Variant
-from coupled.errors import UserError, note
-from coupled.results.ledger import meet, read_asked
-from coupled.results.schema import Run
-from coupled.results.store import Store
+from coupled.engines import checkpoint, hardware
+from coupled.records.errors import UserError, note
+from coupled.records.generation import EngineOptions, Variant
+from coupled.records.runs import Run
+from coupled.store.folder import Store
+from coupled.store.ledger import meet, read_asked
 from coupled.sweep.cells import Cell
 
 
@@ -61,7 +61,7 @@ def _pin(store: Store, variant: Variant) -> Pinned:
     return Pinned(pinned, checkpoint.weights_digest(pinned))
 
 
-def number_type(store: Store, options: EngineOptions, where: str) -> str:
+def study_dtype(store: Store, options: EngineOptions, where: str) -> str:
     """Chosen once per study, so that a resume on another machine goes on. `where` is `Venue.hardware`."""
 
     def choose() -> str:

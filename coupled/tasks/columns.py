@@ -4,10 +4,10 @@ import re
 import string
 from dataclasses import asdict
 
-from coupled.errors import UserError
-from coupled.files.grid import column_key
-from coupled.files.tables import find_column
-from coupled.tasks.sources import Source
+from coupled.files.header import column_key
+from coupled.files.table_io import find_column
+from coupled.records.errors import UserError
+from coupled.tasks.dataset_files import Source
 from coupled.tasks.spec import Columns
 
 # For each role, tiers of names. The first tier with a match decides, and two matches in it are no guess.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from coupled.digest import digest
+from coupled.records.digest import digest
 
 
 def balanced_cells(sizes: Sequence[int], seed: int) -> Iterator[tuple[int, ...]]:

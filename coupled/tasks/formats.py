@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from coupled.digest import digest
-from coupled.engine.records import Prompt
-from coupled.errors import UserError
-from coupled.tasks.question import Question
+from coupled.records.digest import digest
+from coupled.records.errors import UserError
+from coupled.records.generation import Prompt
+from coupled.records.question import Question
 
 _UNITS = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
 

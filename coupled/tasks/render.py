@@ -4,9 +4,9 @@ import re
 import string
 from collections.abc import Sequence
 
-from coupled.engine.records import Prompt
+from coupled.records.generation import Prompt
+from coupled.records.question import Question
 from coupled.tasks.formats import SEPARATORS, PromptFormat, present
-from coupled.tasks.question import Question
 from coupled.tasks.templates import DIRECT, VERBATIM, template_text
 
 _FIELD = re.compile(r"\{(question|choices|labels|topic|passage)\}")

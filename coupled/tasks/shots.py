@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from coupled.digest import digest
-from coupled.errors import UserError
+from coupled.records.digest import digest
+from coupled.records.errors import UserError
+from coupled.records.question import Question
 from coupled.tasks.formats import PromptFormat
-from coupled.tasks.question import Question
 
 
 class ShotPool:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from coupled.errors import UserError, note
 from coupled.files.cells import readings
+from coupled.records.errors import UserError, note
 from coupled.tasks.formats import check_choice
 
 _NUMBER = re.compile(r"[-+−]?[$€£¥]? ?[-+−]?(?:\d[\d,]*(?:\.\d*)?|\.\d+)(?:e[-+]?\d+|(?: \d+)?/\d+)? ?[%€]?")

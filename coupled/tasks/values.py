@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from coupled.errors import UserError
-from coupled.files.text import parse_json
+from coupled.files.json_text import parse_json
+from coupled.records.errors import UserError
 
 _MAX_LITERAL = 1_000_000  # characters handed to Python's parser
 _STRUCTURE = re.compile(r"""\s*(?:[\[{]|\(['"])""")

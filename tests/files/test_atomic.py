@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from coupled.errors import UserError
 from coupled.files.atomic import write_atomic
+from coupled.records.errors import UserError
 
 
 def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):

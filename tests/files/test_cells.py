@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coupled.errors import Note, UserError
 from coupled.files.cells import to_numbers
+from coupled.records.errors import Note, UserError
 
 NAN = math.nan
 

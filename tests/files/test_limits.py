@@ -4,10 +4,10 @@ import json
 import pandas as pd
 import pytest
 
-from coupled.errors import UserError
 from coupled.files import limits
-from coupled.files.tables import read_table
-from coupled.files.text import read_json, read_text
+from coupled.files.json_text import read_json, read_text
+from coupled.files.table_io import read_table
+from coupled.records.errors import UserError
 
 
 def test_a_file_beyond_the_size_limit_is_refused_unread(tmp_path):

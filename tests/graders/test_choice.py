@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coupled.graders.choice import read_choice
-from coupled.graders.records import Reply
+from coupled.graders.protocol import Reply
 from coupled.graders.registry import make_grader
+from coupled.records.question import Question
 from coupled.tasks.formats import ENUMERATORS
-from coupled.tasks.question import Question
 
 METALS = ("copper", "iron", "zinc", "silver")
 TREES = ("oak", "birch", "maple", "cedar", "willow", "pine", "elm", "spruce", "larch", "poplar")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from coupled.errors import UserError, collect_notes
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.registry import make_grader
-from coupled.tasks.question import Question
+from coupled.records.errors import UserError, collect_notes
+from coupled.records.question import Question
 
 QUESTION = Question("q7", "Say it.", target="yes", meta={"weight": 2})
 
@@ -82,7 +82,7 @@ def test_a_faulty_function_is_named_and_never_scored(custom, source, message):
         custom(source).grade([Reply(QUESTION, "yes")])
 
 
-PLAIN = "import json, numpy, coupled.errors\ndef score(r, t, timeout=1): return timeout\n"
+PLAIN = "import json, numpy, coupled.records.errors\ndef score(r, t, timeout=1): return timeout\n"
 
 
 def test_with_no_own_imports_the_version_is_the_released_one(custom, monkeypatch):

@@ -1,9 +1,9 @@
 import pytest
 
-from coupled.errors import UserError
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.registry import check_grader, check_questions, make_grader
-from coupled.tasks.question import Question
+from coupled.records.errors import UserError
+from coupled.records.question import Question
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.registry import make_grader
-from coupled.tasks.question import Question
+from coupled.records.question import Question
 
 
 def grade(text, target, **spec):

@@ -1,10 +1,10 @@
 import pytest
 
-from coupled.errors import collect_notes
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.registry import make_grader
 from coupled.graders.thinking import strip_thinking
-from coupled.tasks.question import Question
+from coupled.records.errors import collect_notes
+from coupled.records.question import Question
 
 
 @pytest.mark.parametrize(

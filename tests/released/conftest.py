@@ -5,8 +5,8 @@ from typing import NamedTuple
 import pytest
 from huggingface_hub import constants
 
-from coupled.analysis.cli import run as run_analyze
-from coupled.sweep.cli import run as run_launch
+from coupled.cli.analyze.main import run as run_analyze
+from coupled.cli.launch.main import run as run_launch
 from tests.released.stored import load_group, unpack
 
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from coupled.engine.checkpoint import weights_digest
-from coupled.engine.records import Variant
-from coupled.graders.judge.endpoint import Endpoint
-from coupled.graders.judge.local import LocalJudge
-from coupled.graders.judge.prompt import read_rubric
-from coupled.graders.judge.remote import RemoteJudge
-from coupled.results.schema import Run
-from coupled.results.store import Store
-from coupled.sampling.settings import Sampling
+from coupled.analysis.judge.endpoint import Endpoint
+from coupled.analysis.judge.local import LocalJudge
+from coupled.analysis.judge.prompt import read_rubric
+from coupled.analysis.judge.remote import RemoteJudge
+from coupled.engines.checkpoint import weights_digest
+from coupled.records.generation import Variant
+from coupled.records.runs import Run
+from coupled.records.sampling import Sampling
+from coupled.store.folder import Store
 from coupled.tasks.formats import PromptSpec, prompt_hash
-from coupled.tasks.load import load_task
 from coupled.tasks.spec import DatasetSpec
+from coupled.tasks.task import load_task
 
 GOLDEN = Path(__file__).with_name("data") / "digests.json"
 COMMIT, OTHER_COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac", "0123456789" * 4

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from coupled.errors import collect_notes
+from coupled.analysis.compare.views import ReportOptions
+from coupled.display.blocks import Entries, Figure, Table, blocks_of
+from coupled.display.save import named
+from coupled.display.table_text import cells
+from coupled.records.errors import collect_notes
 from coupled.report.assemble import assemble
-from coupled.report.blocks import Entries, Figure, Table, blocks_of
-from coupled.report.save import named
-from coupled.report.tables import cells
-from coupled.report.views import Request
-from coupled.results.rows import normalize
+from coupled.store.rows import normalize
 from tests.fixtures.choices import choice_rows
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 def report_of(rows, **request):
     with collect_notes() as notes:
-        return assemble(normalize(rows), Request(**request)).sections(notes)
+        return assemble(normalize(rows), ReportOptions(**request)).sections(notes)
 
 
 def words_of(sections):

@@ -14,7 +14,7 @@ def interpret():
     import numpy as np
     import torch
 
-    from coupled.engine import attention, attention_gpu
+    from coupled.engines.native import attention, attention_gpu
     from coupled.sampling import cpu, gpu
     from coupled.sampling.picks import Picks
     from coupled.sampling.sampler import agrees_with_plain
@@ -43,7 +43,7 @@ def compile_for_cards():
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from coupled.engine import attention_gpu
+    from coupled.engines.native import attention_gpu
     from coupled.sampling import gpu
 
     def build(kernel, types, constants, warps, card):

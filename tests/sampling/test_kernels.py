@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 from transformers import TopKLogitsWarper, TopPLogitsWarper
 
-from coupled.errors import UserError
+from coupled.records.errors import UserError
 from coupled.sampling import cpu, plain
 from coupled.sampling.keys import Piece, token_keys
 from coupled.sampling.sampler import Sampler, agrees_with_plain

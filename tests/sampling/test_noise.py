@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy import stats
 
+from coupled.records.sampling import NOISE_VERSION
 from coupled.sampling.keys import Piece, token_keys
 from coupled.sampling.noise import gumbel, gumbel_of_bits, response_key, step_keys
-from coupled.sampling.settings import NOISE_VERSION
 
 PIECES = [Piece("text", b" the"), Piece("byte", b"\n"), Piece("special", b"<s>"), Piece("special", b"</s>")]
 

@@ -4,7 +4,7 @@ from scipy import stats
 
 from benchmarks.simulated import scores as simulated
 from benchmarks.simulated.scores import Models
-from coupled.errors import UserError
+from coupled.records.errors import UserError
 from coupled.stats.intervals import DIFFERENCE, mean_interval
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from coupled.errors import UserError
-from coupled.sweep.devices import make_slots
+from coupled.records.errors import UserError
+from coupled.sweep.devices import make_workers
 
 
 def gpus(*arguments):
-    return [slot.environment()["CUDA_VISIBLE_DEVICES"] for slot in make_slots(*arguments)]
+    return [slot.environment()["CUDA_VISIBLE_DEVICES"] for slot in make_workers(*arguments)]
 
 
 def test_gpus_are_dealt_to_slots(pretend_gpus):
@@ -24,8 +24,8 @@ def test_only_visible_gpus_are_used(pretend_gpus, monkeypatch):
 
 def test_cpu_workers_divide_the_threads(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "12")
-    assert [slot.threads for slot in make_slots("cpu", 1, 3)] == [4, 4, 4]
-    assert "OMP_NUM_THREADS" not in make_slots("cpu", 1, 1)[0].environment()
+    assert [slot.threads for slot in make_workers("cpu", 1, 3)] == [4, 4, 4]
+    assert "OMP_NUM_THREADS" not in make_workers("cpu", 1, 1)[0].environment()
 
 
 @pytest.mark.parametrize(
@@ -44,4 +44,4 @@ def test_cpu_workers_divide_the_threads(monkeypatch):
 )
 def test_impossible_devices_are_refused(pretend_gpus, arguments, message):
     with pytest.raises(UserError, match=message):
-        make_slots(*arguments)
+        make_workers(*arguments)

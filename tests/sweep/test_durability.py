@@ -6,17 +6,17 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import coupled
-from coupled.results.store import Store
+from coupled.store.folder import Store
+from tests.fixtures.paths import ROOT
 
 
 def test_sigkill_at_random_moments():
     arguments = [sys.executable, "-m", "benchmarks.kills", "3", "--questions", "5", "--seed", "1"]
-    done = subprocess.run(arguments, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| kills | 3 |" in done.stdout and "| samples | 120 |" in done.stdout
 
@@ -42,7 +42,7 @@ def test_a_full_disk_is_named_and_the_same_command_finishes(launch, small, sweep
 
 def test_two_sweeps_on_one_study(launch, small, study, command, monkeypatch):
     """The other sweep does the same work and more, after this one has planned and while it runs."""
-    from coupled.engine.engine import Engine
+    from coupled.engines.native.engine import Engine
 
     generate = Engine.generate
 
@@ -59,7 +59,7 @@ def test_two_sweeps_on_one_study(launch, small, study, command, monkeypatch):
     assert rows["score"].count() == len(rows) == len(rows.drop_duplicates(["seed", "question_id"])) == 24
 
 
-@pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+@pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 def test_a_damaged_file_is_named_and_its_samples_are_made_again(sweep, study):
     sweep()
     part = next((study / "samples").glob("*.parquet"))

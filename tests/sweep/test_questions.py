@@ -3,9 +3,9 @@
 import pytest
 
 import coupled
-from coupled.errors import collect_notes
+from coupled.records.errors import collect_notes
 
-pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 
 
 def test_a_corrected_target_reaches_the_questions_beyond_the_limit(sweep, study, quiz, loads):

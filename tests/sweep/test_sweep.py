@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import coupled
-from coupled.analysis.cli import run as analyze
-from coupled.engine.engine import Engine
-from coupled.results.store import Store
+from coupled.cli.analyze.main import run as analyze
+from coupled.engines.native.engine import Engine
+from coupled.store.folder import Store
 
 
 def written(study):
@@ -56,7 +56,7 @@ def test_a_rerun_does_only_what_is_missing(sweep, study, loads):
     assert written(study) == len(coupled.load(study)) == 5 * 2 * 2
 
 
-@pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+@pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 def test_changed_questions_prompts_and_targets_reuse_no_stale_row(sweep, study, quiz, loads):
     sweep("mode=exact")
     before = coupled.load(study)
@@ -92,7 +92,7 @@ def test_two_sources_under_one_name_are_refused(sweep, quiz, tmp_path):
     assert "Two datasets of this sweep are named mine" in outcome.err
 
 
-@pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+@pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 def test_failed_jobs_are_listed_and_the_others_finish(
     sweep, study, tiny_llama, make_checkpoint, tmp_path, loads
 ):

@@ -8,16 +8,16 @@ from itertools import count, islice
 import pytest
 
 import coupled
-from coupled.analysis.cli import run as analyze
-from coupled.engine.checkpoint import weights_digest
-from coupled.engine.engine import Engine
-from coupled.engine.records import Variant
-from coupled.errors import collect_notes
-from coupled.results import publish, pull
-from coupled.results.store import Store
+from coupled.cli.analyze.main import run as analyze
+from coupled.engines.checkpoint import weights_digest
+from coupled.engines.native.engine import Engine
+from coupled.records.errors import collect_notes
+from coupled.records.generation import Variant
+from coupled.store.folder import Store
+from coupled.tracking import publish, pull
 from tests.fixtures.wandb_memory import MemoryWandb
 
-pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 GROUP = "wandb://team/coupled/study"
 GRADER = "def grade(response, target):\n    return {{'score': {score}, 'edition': {edition}}}\n"
 _editions = count()
@@ -228,8 +228,8 @@ def test_rows_cut_from_an_export_count_against_a_pass(lab):
 
 @pytest.mark.parametrize("when", ["before loading", "while loading", "in place, later"])
 def test_a_checkpoint_overwritten_during_a_sweep_is_not_stored_under_the_old_hash(lab, monkeypatch, when):
-    from coupled.engine import engine
-    from coupled.sweep import job
+    from coupled.engines.native import engine
+    from coupled.sweep import worker as job
 
     def overwriting(function):
         def wrapped(*arguments):

@@ -1,13 +1,13 @@
 import json
-from pathlib import Path
 
 import pytest
 from omegaconf import OmegaConf
 
-from coupled.tasks.load import load_task
 from coupled.tasks.spec import DatasetSpec
+from coupled.tasks.task import load_task
+from tests.fixtures.paths import ROOT
 
-CONFIGS = Path(__file__).parents[2] / "conf" / "dataset"
+CONFIGS = ROOT / "conf" / "dataset"
 
 
 @pytest.fixture(scope="session")

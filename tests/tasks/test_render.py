@@ -2,15 +2,15 @@ import string
 
 import pytest
 
-from coupled.errors import UserError
-from coupled.graders.records import Reply
+from coupled.graders.protocol import Reply
 from coupled.graders.registry import make_grader
+from coupled.records.errors import UserError
+from coupled.records.question import Question
 from coupled.tasks.formats import ENUMERATORS, ORDERS, PromptFormat, PromptSpec, present, prompt_hash
-from coupled.tasks.question import Question
 from coupled.tasks.render import render
 from coupled.tasks.templates import templates
 
-pytestmark = pytest.mark.filterwarnings("ignore::coupled.errors.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 
 CITY = Question(
     "id", "Which is a city?", options=("oak", "Zurich", "blue"), target="B", subject="world_facts"

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from coupled.graders.code.blocks import FILENAME, parse
 from coupled.graders.code.extract import context, extract
 from coupled.graders.code.sandbox import Program, Sandbox
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.thinking import lost_its_marks, strip_thinking
-from coupled.tasks.question import Question
+from coupled.records.question import Question
 
 
 class CodeGrader:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from coupled.errors import UserError, note
+from coupled.records.errors import UserError, note
 
 METHODS = ("bubblewrap", "landlock")  # in order of preference
 MAX_WORKERS = 8

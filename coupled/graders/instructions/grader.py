@@ -7,8 +7,8 @@ from typing import Any
 
 from coupled.graders.instructions.checks import CHECKS, RELATIONS
 from coupled.graders.instructions.prose import languages
-from coupled.graders.records import Grade, Reply
-from coupled.tasks.question import Question
+from coupled.graders.protocol import Grade, Reply
+from coupled.records.question import Question
 
 
 def grade_instructions(reply: Reply, text: str) -> Grade:

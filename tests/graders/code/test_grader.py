@@ -1,13 +1,13 @@
 import json
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from coupled.errors import UserError
-from coupled.graders.records import Reply
+from coupled.graders.protocol import Reply
 from coupled.graders.registry import check_questions, make_grader
-from coupled.tasks.question import Question
+from coupled.records.errors import UserError
+from coupled.records.question import Question
+from tests.fixtures.paths import CASES
 
 CHECK = "def check(candidate):\n    assert abs(candidate(2) - 4) < 1e-9\n"
 
@@ -42,7 +42,7 @@ def grade_apart(grader, replies, endless):
 
 
 def test_cases(grader):
-    cases = lines(Path(__file__).parents[2] / "cases" / "code.jsonl")
+    cases = lines(CASES / "code.jsonl")
     replies = [Reply(Question("q", "", meta=case), case["response"]) for case in cases]
     endless = ["    while " in case["response"] for case in cases]
     assert grade_apart(grader, replies, endless) == [case["correct"] for case in cases]

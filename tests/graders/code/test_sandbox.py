@@ -16,10 +16,10 @@ from contextlib import closing
 import psutil
 import pytest
 
-from coupled.errors import Note, UserError
 from coupled.graders.code import sandbox
 from coupled.graders.code.sandbox import METHODS, Program, Sandbox, Server, ServerError
 from coupled.graders.registry import check_grader
+from coupled.records.errors import Note, UserError
 
 
 def program(body):

@@ -3,13 +3,13 @@ import random
 
 import pytest
 
-from coupled.errors import UserError
 from coupled.graders.instructions import prose
 from coupled.graders.instructions.checks import CHECKS
 from coupled.graders.instructions.grader import verdicts
-from coupled.graders.records import Grade, Reply
+from coupled.graders.protocol import Grade, Reply
 from coupled.graders.registry import check_questions, make_grader
-from coupled.tasks.question import Question
+from coupled.records.errors import UserError
+from coupled.records.question import Question
 
 ENGLISH, GERMAN = "the weather is very fine this morning", "das wetter ist heute morgen sehr schön"
 

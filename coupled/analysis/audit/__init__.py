@@ -1,0 +1,1 @@
+"""Finds suspect labels, and applies a review of them."""

@@ -1,0 +1,1 @@
+"""Scores, differences, ranks, verdicts and sample sizes."""

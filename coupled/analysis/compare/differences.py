@@ -1,0 +1,127 @@
+"""Differences between models, with intervals, tests, and what sharing the noise saved."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coupled.analysis.compare.cross_estimate import Withheld, closeness, cross_scored, was_cross_scored
+from coupled.analysis.compare.faults import Losses
+from coupled.analysis.compare.pairs import check_baseline, cluster_labels, pairs
+from coupled.analysis.compare.score_grid import By, Grid, Pair, by_columns, grids
+from coupled.analysis.direction import directed
+from coupled.records.errors import note
+from coupled.stats.intervals import check_level, mean_interval
+from coupled.stats.multiple import holm
+from coupled.stats.seeds import per_question, sampling_error, sampling_freedom, saved_share
+from coupled.store.rows import SETTING, normalize
+
+FIELDS = ["a", "b", "estimator", "questions", "clusters", "samples", "seeds", "score_a", "score_b", "diff"]
+FIELDS += ["se", "se_sampling", "df_sampling", "saved", "saved_low", "saved_high", "ci_low", "ci_high"]
+FIELDS += ["p", "p_adjusted", "flips_up", "flips_down"]
+FIELDS += [
+    "kl_per_token",
+    "top_token_agreement",
+    "identical",
+    "first_divergence",
+    "warning",
+    "lower_is_better",
+]
+
+
+def compare(
+    rows: pd.DataFrame,
+    baseline: str | None = None,
+    by: By = None,
+    level: float = 0.95,
+    cluster: bool = False,
+    *,
+    lower_is_better: bool = False,
+) -> pd.DataFrame:
+    """Compare every two models, or each with `baseline`, within each dataset, mode, format and sampling.
+
+    `rows` has one row per sample, with at least `model`, `question_id` and `score`. `by` names further
+    columns to split by, such as "subject". `cluster` counts the questions of one `group` as one unit.
+    `lower_is_better` says that the score is a loss; otherwise the column of that name decides.
+
+    The result has one row per pair and estimator. `diff` is a minus b, and b is the baseline if there is
+    one. What was left out, and anything else that a reader must know, is raised as a warning.
+    """
+    check_level(level)
+    rows = directed(normalize(rows), lower_is_better)
+    check_baseline(rows, baseline)
+    records = [record for grid in grids(rows, by) for record in _compare(grid, baseline, level, cluster)]
+    table = pd.DataFrame(records, columns=[*SETTING, *by_columns(rows, by), *FIELDS])
+    if records:
+        family = table.groupby([*SETTING, "estimator"], dropna=False)
+        table["p_adjusted"] = family["p"].transform(holm)
+    return table
+
+
+def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> Iterator[dict[str, Any]]:
+    clusters = cluster_labels(grid, cluster)
+    losses = Losses(grid)
+    binary = {model: _right_or_wrong(scores) for model, scores in grid.scores.items()}
+    for pair in pairs(grid, baseline):
+        shared = pair.summary_a.count > 0
+        common = {
+            **grid.setting,
+            "a": pair.a,
+            "b": pair.b,
+            "questions": np.count_nonzero(shared),
+            "samples": pair.samples,
+            "seeds": int(pair.summary_a.count.max()) if pair.seeded else None,
+            "score_a": pair.summary_a.mean[shared].mean(),
+            "score_b": pair.summary_b.mean[shared].mean(),
+            "lower_is_better": grid.sign < 0,
+        }
+        if binary[pair.a] and binary[pair.b] and (pair.seeded or _right_or_wrong(np.abs(pair.difference))):
+            common["flips_up"] = np.count_nonzero(pair.difference == grid.sign) / pair.samples
+            common["flips_down"] = np.count_nonzero(pair.difference == -grid.sign) / pair.samples
+
+        paired = _estimate(grid, pair, pair.difference, clusters, level)
+        if paired["clusters"] < 2:
+            note(f"On {grid}, a comparison that rests on one question or cluster has no interval.")
+        common["warning"] = losses.warning(pair, paired["diff"], significant=paired["p"] < 1 - level)
+        if common["warning"]:
+            note(common["warning"])
+        yield {**common, "estimator": "paired", **paired}
+
+        if was_cross_scored(grid, pair):
+            try:
+                scored = cross_scored(grid, pair)
+            except Withheld as reason:
+                note(f"On {grid}, the cross estimate for {pair.a} and {pair.b} is withheld: {reason}.")
+                continue
+            estimate = _estimate(grid, pair, scored.difference, clusters, level)
+            yield {**common, "estimator": "cross", **estimate, **closeness(grid, pair, scored)}
+
+
+def _right_or_wrong(scores: np.ndarray) -> bool:
+    return bool(np.all((scores == 0) | (scores == 1) | np.isnan(scores)))
+
+
+def _estimate(
+    grid: Grid, pair: Pair, difference: np.ndarray, clusters: np.ndarray | None, level: float
+) -> dict[str, float]:
+    summary = per_question(difference, pair.starts)
+    span = grid.bounds[1] - grid.bounds[0]
+    interval = mean_interval(summary.mean, (-span, span), clusters=clusters, level=level)
+    left, total = summary.variance, pair.summary_a.variance + pair.summary_b.variance
+    if clusters is not None:
+        left, total = (np.bincount(clusters, np.nan_to_num(variance)) for variance in (left, total))
+    saved, saved_low, saved_high = saved_share(left, total, level)
+    return {
+        "clusters": interval.units,
+        "diff": interval.mean,
+        "se": interval.se,
+        "se_sampling": sampling_error(summary),
+        "df_sampling": sampling_freedom(summary),
+        "saved": saved,
+        "saved_low": saved_low,
+        "saved_high": saved_high,
+        "ci_low": interval.low,
+        "ci_high": interval.high,
+        "p": interval.p,
+    }

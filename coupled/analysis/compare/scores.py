@@ -1,0 +1,57 @@
+"""Each model's score, with its interval and what may have cost it points."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coupled.analysis.compare.faults import faults
+from coupled.analysis.compare.pairs import cluster_labels
+from coupled.analysis.compare.score_grid import By, Grid, grids
+from coupled.stats.intervals import check_level, mean_interval
+from coupled.stats.seeds import PerQuestion, sampling_error
+from coupled.store.rows import normalize
+
+
+def scores(rows: pd.DataFrame, by: By = None, level: float = 0.95, cluster: bool = False) -> pd.DataFrame:
+    """One row per setting and model, over all the questions that the model has."""
+    check_level(level)
+    records = []
+    for grid in grids(normalize(rows), by):
+        clusters = cluster_labels(grid, cluster)
+        records += [
+            score_record(grid, model, summary, clusters, level)
+            for model, summary in grid.summaries.items()
+            if summary.count.any()
+        ]
+    return pd.DataFrame(records)
+
+
+def score_record(
+    grid: Grid, model: str, summary: PerQuestion, clusters: np.ndarray | None, level: float
+) -> dict[str, Any]:
+    interval = mean_interval(summary.mean, grid.bounds, clusters=clusters, level=level)
+    unparsed, truncated = faults(grid, model)
+    return {
+        **grid.setting,
+        "model": model,
+        "questions": np.count_nonzero(summary.count),
+        **({} if clusters is None else {"clusters": interval.units}),
+        "samples": int(summary.count.sum()),
+        "score": interval.mean,
+        "se": interval.se,
+        "se_sampling": sampling_error(summary),
+        "ci_low": interval.low,
+        "ci_high": interval.high,
+        "unparsed": _mean(unparsed),
+        "truncated": _mean(truncated),
+        "tokens": np.nan if grid.setting["mode"] == "exact" else _mean(grid.values("tokens", model)),
+        "no_option": _mean(grid.values("extra.no_option", model)),
+        "timed_out": _mean(grid.values("extra.timeout", model)),
+        "lower_is_better": grid.sign < 0,
+    }
+
+
+def _mean(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan

@@ -1,0 +1,1 @@
+"""The comparison's sections of the report."""

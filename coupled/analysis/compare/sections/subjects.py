@@ -1,0 +1,79 @@
+"""Scores and differences by subject."""
+
+import numpy as np
+import pandas as pd
+
+from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare.differences import compare
+from coupled.analysis.compare.scores import scores
+from coupled.analysis.compare.sections import differences
+from coupled.analysis.compare.sections.scores import board
+from coupled.analysis.compare.views import View
+from coupled.display.blocks import Block, Bullets, Section, Table, Text
+from coupled.records.errors import collect_notes
+from coupled.records.wording import counted
+from coupled.store.rows import TEXT
+
+COMPARISONS = 5000  # beyond this they would be slow to make, and too many to read
+
+
+def build(view: View) -> list[Section]:
+    with collect_notes():  # the setting as a whole has already raised those that are not about one subject
+        return _build(view)
+
+
+def _build(view: View) -> list[Section]:
+    rows, request, units = _rows(view), view.request, view.units
+    subjects = rows["subject"].nunique()
+    if not 1 < subjects < rows["question_id"].nunique():
+        return []
+    table = scores(rows, "subject", request.level, request.cluster)
+    wide = table.pivot(index="subject", columns="model", values="score")[view.main.models].map(units.score)
+    wide.insert(0, "Questions", table.groupby("subject")["questions"].max(), allow_duplicates=True)
+    wide.insert(0, "Subject", [name or "(none)" for name in wide.index], allow_duplicates=True)
+    long = board(table, units)
+    long.insert(0, "Subject", [name or "(none)" for name in table["subject"]])
+    by_subject: list[Block] = [
+        Table("subjects", wide, "Scores by subject", data=table, folded=subjects > 15),
+        Table("subject-intervals", long, "Each of these scores with its interval", data=table, folded=True),
+    ]
+    blocks = by_subject
+    if subjects * len(view.main.paired) > COMPARISONS:
+        blocks = [Text("There are too many pairs to compare by subject here. Choose a --baseline."), *blocks]
+    elif len(view.main.paired):
+        pairs = compare(rows, request.baseline, "subject", request.level, request.cluster)
+        blocks = _differences(view, pairs, by_subject)
+    return [Section("Subjects", blocks, view.title)]
+
+
+def _rows(view: View) -> pd.DataFrame:
+    chosen = np.ones(len(view.rows), bool)
+    for name, value in view.main.grid.setting.items():
+        chosen &= (view.rows[name] == value).to_numpy()
+    return view.rows.loc[chosen, view.rows.columns.difference(TEXT)]
+
+
+def _differences(view: View, pairs: pd.DataFrame, by_subject: list[Block]) -> list[Block]:
+    pairs = pairs.assign(clear=pairs["p_adjusted"] < 1 - view.units.level).sort_values("p", kind="stable")
+    paired = pairs[pairs["estimator"] == "paired"]
+    clear = paired[paired["clear"]]
+    overall = {frozenset((row.a, row.b)): row for row in view.main.paired.itertuples()}
+
+    def surprising(row: pd.Series) -> bool:
+        whole = overall[frozenset((row["a"], row["b"]))]
+        return not whole.clear or (whole.diff * row["diff"] > 0) != (whole.a == row["a"])
+
+    surprises = clear[[surprising(row) for _, row in clear.iterrows()]] if len(clear) else clear
+    text = f"Of {counted(len(paired), 'comparison')} within a subject, {len(clear):,} came out clear."
+    blocks: list[Block] = []
+    if len(surprises):
+        sentences = [
+            f"In {r.subject}, {wording.difference(r, view.units)}" for r in surprises.head(5).itertuples()
+        ]
+        blocks += [Text(f"{text} The overall result hides {len(surprises):,} of them:"), Bullets(sentences)]
+    else:
+        blocks.append(Text(text + (" Each agrees with the overall result." if len(clear) else "")))
+    shown = differences.table(pairs, view.units)
+    shown.insert(0, "Subject", [name or "(none)" for name in pairs["subject"]])
+    caption = "Differences by subject, surest first"
+    return [*blocks, *by_subject, Table("subject-differences", shown, caption, data=pairs, folded=True)]

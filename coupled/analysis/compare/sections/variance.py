@@ -1,0 +1,175 @@
+"""How much of a score is luck, after "Beyond the Singular" (arXiv 2502.08943)."""
+
+import math
+import textwrap
+
+import numpy as np
+import pandas as pd
+
+from coupled.analysis.compare.variance import greedy_table, single_seed_scores, variance_table
+from coupled.analysis.compare.views import Result, View
+from coupled.display import forest, style
+from coupled.display.blocks import Block, Figure, Heading, Section, Table, Text
+from coupled.display.units import Units, listed, p_value, share
+from coupled.stats.multiple import holm
+
+PANELS = 12
+
+
+def build(view: View) -> list[Section]:
+    sampled = next((result for result in view.results if result.mode not in ("greedy", "exact")), None)
+    blocks: list[Block] = []
+    split = pd.DataFrame() if sampled is None else _in_order(variance_table(sampled.grid), sampled)
+    if sampled is not None and len(split):
+        blocks.append(Text(_finding(split, view.units)))
+        if split["within"].any():
+            shown = _split_table(split, view.units)
+            blocks.append(_split_figure(sampled, split, view.units))
+            blocks.append(Table("variance", shown, "The variance split", data=split, folded=True))
+    graded = sampled if len(split) else view.result("exact")
+    if graded is not None:
+        blocks += [Heading("How steady the questions are"), _difficulty(graded, view.units)]
+    if sampled is not None and (greedy := view.result("greedy")) is not None:
+        blocks += _greedy(view, sampled, greedy)
+    return [Section("How much is luck", blocks, view.title)] if blocks else []
+
+
+def _in_order(table: pd.DataFrame, result: Result) -> pd.DataFrame:
+    return result.ranks[["model"]].merge(table) if len(table) else table
+
+
+def _finding(split: pd.DataFrame, units: Units) -> str:
+    if not split["within"].any():
+        return "No score changed from seed to seed, so more seeds would add nothing."
+    low, high = share(split["seed_share"].min()), share(split["seed_share"].max())
+    better = (
+        "More seeds would still help"
+        if split["seed_share"].median() > 0.5
+        else "More questions would help most"
+    )
+    shares = low if low == high else f"{low} to {high}"
+    text = (
+        f"With {split['seeds'].max()} seeds, sampling accounts for {shares} of the variance of a model's "
+        f"score; the rest comes from the choice of questions. {better}."
+    )
+    ranges = split["seed_high"] - split["seed_low"]
+    if (ranges > 0).any():
+        widest = split.loc[ranges.idxmax()]
+        span = units.scores(widest["seed_low"], widest["seed_high"])
+        text += f" Run with one seed only, {widest['model']} would have scored anything from {span}."
+    return text
+
+
+def _split_table(split: pd.DataFrame, units: Units) -> pd.DataFrame:
+    rows = list(split.itertuples())
+    return pd.DataFrame(
+        {
+            "Model": split["model"],
+            "Seeds": split["seeds"],
+            "Variance within a question": [f"{r.within:.4f}" for r in rows],
+            "Variance between questions": [f"{max(r.between, 0):.4f}" for r in rows],
+            "Sampling's share of the score's variance": [share(r.seed_share) for r in rows],
+            "Single seeds scored": [units.scores(r.seed_low, r.seed_high) for r in rows],
+            f"Their standard deviation{units.gap_unit}": [units.gap(r.seed_sd, "") for r in rows],
+        }
+    )
+
+
+def _split_figure(result: Result, split: pd.DataFrame, units: Units) -> Figure:
+    shown = split.head(forest.LINES)
+    alone = [single_seed_scores(result.grid, model) for model in shown["model"]]
+    seeded = any(len(scores) > 1 for scores in alone)
+    line = np.arange(len(shown))
+    with forest.lines([style.label(model) for model in shown["model"]], 1 + seeded) as (figure, panels):
+        bars = np.atleast_1d(panels)[0]
+        bars.barh(line, shown["seed_share"], 0.6, color=style.BLUE, label="sampling")
+        bars.barh(line, 1 - shown["seed_share"], 0.6, shown["seed_share"], color="#c3cad4", label="questions")
+        bars.set(xlim=(0, 1), xlabel="Share of the score's variance")
+        bars.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderpad=0, borderaxespad=0, handlelength=1
+        )
+        style.percent_ticks(bars.xaxis)
+        if seeded:
+            for at, scores in enumerate(alone):
+                if len(scores) > 1:
+                    offsets = (scores - scores.mean()) * units.factor
+                    panels[1].plot(
+                        offsets, np.full(len(scores), at), "o", color=style.BLUE, alpha=0.45, markersize=5
+                    )
+            panels[1].axvline(0, color=style.INK, linewidth=0.8)
+            panels[1].set_xlabel(f"One seed's score minus the mean{units.gap_unit}")
+    caption = "More seeds shrink only the part of the variance that comes from sampling."
+    if seeded:
+        caption += " On the right, each dot is one seed, run over all the questions."
+    return Figure("variance", figure, caption + forest.only_first(len(split), "models"))
+
+
+def _difficulty(result: Result, units: Units) -> Figure:
+    grid, models = result.grid, result.models[:PANELS]
+    columns = min(len(models), 4 if len(models) not in (5, 6, 9) else 3)
+    rows = math.ceil(len(models) / columns)
+    seeds = max(int(grid.summaries[model].count.max()) for model in models)
+    steps = seeds if 1 < seeds <= 20 else _even_steps(seeds)
+    low, high = grid.bounds
+    edges = low + (high - low) * (np.arange(steps + 2) - 0.5) / steps
+    size = {"width": min(style.WIDTH, 1.5 + 3 * columns), "sharey": True, "squeeze": False}
+    with style.figure(0.6 + 1.6 * rows, rows, columns, **size) as (figure, panels):
+        for axes, model in zip(panels.flat, models, strict=False):
+            means = grid.summaries[model].mean[grid.summaries[model].count > 0]
+            axes.hist(means, edges, weights=np.full(len(means), 1 / len(means)), rwidth=0.85)
+            axes.set_title(textwrap.fill(style.label(model), 108 // max(columns, 3)), fontsize=9)
+            axes.set_xticks([low, (low + high) / 2, high])
+            axes.grid(axis="y")
+            style.percent_ticks(axes.yaxis)
+        for axes in panels.flat[len(models) :]:
+            axes.set_visible(False)
+        figure.supxlabel(
+            "P(correct)" if units.percent and grid.sign > 0 else "Mean score of a question", fontsize=9.5
+        )
+        figure.supylabel("Share of questions", fontsize=9.5)
+    what = "exact chance of a right answer" if result.mode == "exact" else "mean score over its seeds"
+    caption = f"Each question's {what}. At either end the model is steady; in between, the seed decides."
+    if len(result.models) > PANELS:
+        caption += f" Shown are the first {PANELS} of {len(result.models):,} models."
+    return Figure("p-correct", figure, caption)
+
+
+def _even_steps(seeds: int) -> int:
+    """Bins that hold equally many of the possible means, where some number of them does."""
+    return next(
+        (seeds // each for each in range(1, seeds, 2) if not seeds % each and 5 <= seeds // each <= 20), 20
+    )
+
+
+def _greedy(view: View, sampled: Result, greedy: Result) -> list[Block]:
+    units = view.units
+    table = _in_order(greedy_table(sampled.grid, greedy.grid, units.level, view.request.cluster), sampled)
+    if table.empty:
+        return []
+    table["p_adjusted"] = holm(table["p"])
+    clear = table[table["p_adjusted"] < 1 - units.level]
+    sides = {"higher": clear["model"][clear["diff"] > 0], "lower": clear["model"][clear["diff"] < 0]}
+    found = ", and ".join(
+        f"clearly {side} for {listed(models)}" for side, models in sides.items() if len(models)
+    )
+    text = (
+        f"The greedy score is {found}." if found else "No greedy score differs clearly from the sampled one."
+    )
+    rows = list(table.itertuples())
+    shown = {
+        "Model": table["model"],
+        "Greedy": [units.score(r.greedy) for r in rows],
+        "Sampled": [units.score(r.sampled) for r in rows],
+        f"Difference{units.gap_unit}": [units.gap(r.diff) for r in rows],
+        units.interval: [units.gaps(r.ci_low, r.ci_high) for r in rows],
+        "Adjusted p": [p_value(r.p_adjusted) for r in rows],
+    }
+    settings = [result.grid.setting["sampling"] for result in (greedy, sampled)]
+    caption = "On the questions that have both."
+    if settings[0] != settings[1]:
+        caption += f" Greedy ran with {settings[0]}, and sampling with {settings[1]}."
+    return [
+        Heading("Greedy against sampled"),
+        Text(text),
+        Table("greedy", pd.DataFrame(shown), caption, data=table),
+    ]

@@ -1,0 +1,142 @@
+"""A study cut into the parts that the report treats one by one, each with its findings."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from coupled.analysis.compare.differences import compare
+from coupled.analysis.compare.rank import rank_scores
+from coupled.analysis.compare.score_grid import Grid, grids
+from coupled.analysis.direction import gain, signs
+from coupled.display.units import Units
+
+MODES = ("coupled", "independent", "exact", "greedy")  # a view leads with the first that has all its models
+
+_KEYS = ("dataset", "format", "sampling", "mode")
+_MIRROR = {"a": "b", "score_a": "score_b", "flips_up": "flips_down", "ci_low": "ci_high"}
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """What the reader asked for."""
+
+    baseline: str | None = None
+    level: float = 0.95
+    cluster: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One setting, with the rows of `rank` (best first) and of `compare` that belong to it."""
+
+    grid: Grid
+    ranks: pd.DataFrame
+    pairs: pd.DataFrame  # a is the model ahead, unless b is the baseline or the pair is cross-scored
+
+    @property
+    def mode(self) -> str:
+        return self.grid.setting["mode"]
+
+    @property
+    def models(self) -> list[str]:
+        return self.ranks["model"].tolist()
+
+    @cached_property
+    def paired(self) -> pd.DataFrame:
+        return self.pairs[self.pairs["estimator"] == "paired"]
+
+    @cached_property
+    def crossed(self) -> pd.DataFrame:
+        return self.pairs[self.pairs["estimator"] == "cross"]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One dataset, prompt format and sampling setting, in every mode that it was run in."""
+
+    title: str
+    results: list[Result]
+    request: ReportOptions
+    rows: pd.DataFrame  # of the whole study; the column `position` numbers them
+
+    @property
+    def main(self) -> Result:
+        return self.results[0]
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.main.grid.bounds == (0, 1), self.request.level)
+
+    def result(self, mode: str) -> Result | None:
+        return next((result for result in self.results if result.mode == mode), None)
+
+    @cached_property
+    def key_pairs(self) -> pd.DataFrame:
+        """The pairs worth a sentence: all of a few, those with the baseline, or neighbours in the ranking."""
+        paired, models = self.main.paired, self.main.models
+        if self.request.baseline is not None or len(paired) <= 3:
+            return paired
+        return paired[(paired["a"].map(models.index) - paired["b"].map(models.index)).abs() == 1]
+
+
+def make_views(rows: pd.DataFrame, request: ReportOptions) -> list[View]:
+    """The numbers come from the calls behind `compare` and `rank`, so the three commands agree."""
+    ranks = _by_setting(rank_scores(rows, level=request.level, cluster=request.cluster))
+    compared = compare(rows, request.baseline, level=request.level, cluster=request.cluster)
+    compared["clear"] = compared["p_adjusted"] < 1 - request.level
+    pairs = _by_setting(compared)
+    rows = rows.assign(position=np.arange(len(rows)), lower_is_better=(signs(rows) < 0).astype(np.int8))
+    results = []
+    for grid in grids(rows):
+        key = tuple(grid.setting[name] for name in _KEYS)
+        ordered = _in_rank_order(pairs.get(key, compared.iloc[:0]), ranks[key], request.baseline is None)
+        results.append(Result(grid, ranks[key], ordered))
+    groups = _groups(results)
+    return [View(_title(key, list(groups)), group, request, rows) for key, group in groups.items()]
+
+
+def _by_setting(table: pd.DataFrame) -> dict[tuple[str, ...], pd.DataFrame]:
+    return dict(iter(table.groupby(list(_KEYS))))
+
+
+def _in_rank_order(pairs: pd.DataFrame, ranks: pd.DataFrame, turn: bool) -> pd.DataFrame:
+    """Sort as the leaderboard is, and if `turn`, put the model that is ahead first in each pair."""
+    if turn:
+        # A cross-scored pair stays: its measures of closeness are taken along the responses of b.
+        behind = (gain(pairs["diff"], pairs["lower_is_better"]) < 0) & ~pairs.duplicated(
+            ["a", "b"], keep=False
+        )
+        turned = pairs[behind].rename(columns=_MIRROR | {right: left for left, right in _MIRROR.items()})
+        turned[["diff", "ci_low", "ci_high"]] *= -1
+        pairs = pd.concat([pairs[~behind], turned])
+    places = {model: place for place, model in enumerate(ranks["model"])}
+    return pairs.sort_values(["a", "b"], key=lambda column: column.map(places), kind="stable")
+
+
+def _groups(results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
+    """Greedy runs have a sampling setting of their own, so they join the sampled runs of their format."""
+    groups = defaultdict(list)
+    for result in results:
+        groups[tuple(result.grid.setting[name] for name in _KEYS[:3])].append(result)
+    greedy = [key for key, group in groups.items() if all(result.mode == "greedy" for result in group)]
+    for key in greedy:
+        hosts = [other for other in groups if other[:2] == key[:2] and other not in greedy]
+        if hosts and sum(other[:2] == key[:2] for other in greedy) == 1:
+            guests = groups.pop(key)
+            for host in hosts:
+                groups[host] += guests
+
+    def precedence(result: Result) -> tuple[int, int]:
+        return -len(result.ranks), MODES.index(result.mode) if result.mode in MODES else 1
+
+    return {key: sorted(group, key=precedence) for key, group in groups.items()}
+
+
+def _title(key: tuple[str, ...], keys: list[tuple[str, ...]]) -> str:
+    """The dataset, with the format and the sampling setting where it has several."""
+    siblings = [other for other in keys if other[0] == key[0]]
+    varied = [key[at] for at in (1, 2) if len({other[at] for other in siblings}) > 1]
+    return ", ".join([key[0], *varied])

@@ -1,0 +1,10 @@
+"""Tells which models are quantized copies of one another, also in a table with no column `base`."""
+
+import pandas as pd
+
+from coupled.records.generation import QUANTIZATIONS
+
+
+def unquantized(names: pd.Series) -> pd.Series:
+    """Without the ending that a sweep gives a quantized variant, as in `smollm/135m+bnb4`."""
+    return names.astype("str").str.replace(rf"\+(?:{'|'.join(QUANTIZATIONS)})$", "", regex=True)

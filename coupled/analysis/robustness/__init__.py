@@ -1,0 +1,1 @@
+"""Whether a result survives another prompt format, or another scale."""

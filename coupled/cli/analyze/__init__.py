@@ -1,0 +1,1 @@
+"""analyze.py, with a thin module for each command."""

@@ -1,0 +1,141 @@
+"""analyze.py grade: grade a study's stored responses again, or a file of replies."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coupled.cli.analyze import options
+from coupled.display.terminal import print_json, print_table, print_text
+from coupled.records.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="a study folder, or a file whose records have `grader`, `response` and `target`",
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="KEY=VALUE",
+        help="change the grader, as in name=regex, timeout=30 or _target_=module.function; may repeat",
+    )
+    parser.add_argument("--dataset", metavar="NAME", help="grade only this dataset of a study")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import pandas as pd
+
+    paths = [Path(source).expanduser() for source in args.sources]
+    if any("://" in source for source in args.sources):
+        raise UserError("Only a study folder or a file can be graded. Give the folder that the sweep wrote.")
+    if len({path.is_dir() for path in paths}) > 1:
+        raise UserError("Give either study folders or files of replies, not both.")
+    if paths[0].is_dir():
+        table = pd.concat([_grade_study(path, dict(args.set), args.dataset) for path in paths])
+    elif args.dataset:
+        raise UserError("--dataset picks a dataset of a study, and a file has none. Leave it out.")
+    else:
+        table = pd.concat([_grade_file(path, dict(args.set)) for path in paths])
+    if args.json:
+        print_json(table)
+    else:
+        print_table(table.map(_shortened).dropna(axis="columns", how="all") if len(table) else table)
+    return 0
+
+
+def _grade_file(path: Path, changes: dict[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    from coupled.files.json_text import read_jsonl
+    from coupled.files.table_io import read_table
+    from coupled.graders.reply_file import grade_cases
+
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        cases = read_jsonl(path)
+    else:
+        cases = json.loads(
+            read_table(path, expect=["response"]).to_json(orient="records", double_precision=15)
+        )
+    if not cases:
+        raise UserError(f"{path} has no records to grade.")
+    try:
+        grades = grade_cases(cases, changes)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    return pd.DataFrame(
+        {**grade.extras, "record": number, "answer": grade.answer, "score": grade.score}
+        for number, grade in enumerate(grades, 1)
+    ).pipe(lambda table: table[list(dict.fromkeys(["record", "answer", "score", *table.columns]))])
+
+
+def _grade_study(folder: Path, changes: dict[str, Any], only: str | None) -> "pd.DataFrame":
+    from tqdm import tqdm
+
+    from coupled.graders.registry import check_questions
+    from coupled.sources.load import load
+    from coupled.store.folder import Store
+    from coupled.store.grading import ask_grader, grade_study, stored_spec
+    from coupled.tracking.mirror import mirror
+
+    store = Store(folder)
+    datasets = list(dict.fromkeys(run.dataset for run in store.runs().values()))
+    if not datasets:
+        raise UserError(f"{folder} is no study, or has no runs yet. Give the `out` folder of a sweep.")
+    if (only and only not in datasets) or (changes and not only and len(datasets) > 1):
+        raise UserError(f"Name the dataset to grade with --dataset. {folder} has: {', '.join(datasets)}.")
+    specs = {name: stored_spec(store, name, changes) for name in ([only] if only else datasets)}
+    try:
+        for name, spec in specs.items():
+            check_questions(spec, store.questions(name).values())
+            ask_grader(store, name, spec)
+        mirror(store)  # wandb must know that the grades are outdated, whatever becomes of the new ones
+        with tqdm(desc="grading", unit=" samples", disable=None, leave=False) as bar:
+            grade_study(store, specs, again=True, advance=bar.update)
+    finally:
+        if message := mirror(store):
+            print_text(message)
+    rows = load([str(folder)])
+    return _summary(rows[rows["dataset"].isin(list(specs))])
+
+
+def _summary(rows: "pd.DataFrame") -> "pd.DataFrame":
+    """The mean score and extras of each model in each setting."""
+    from coupled.store.rows import SETTING
+
+    extras = {name: name.removeprefix("extra.") for name in rows.columns if name.startswith("extra.")}
+    rows = rows.assign(unparsed=rows["answer"].isna().where(rows["score"].notna()).astype(float))
+    groups = rows.groupby([*SETTING, "model"], observed=True, dropna=False, sort=False)
+    table = groups[["score", "unparsed", *extras]].mean()
+    table.insert(0, "samples", groups.size())
+    if {"extra.instructions", "extra.followed_strict", "extra.followed_loose"} <= set(extras):
+        instructions = table.pop("extra.instructions")  # IFEval also counts by instruction
+        for kind in ("strict", "loose"):
+            table[f"instruction_{kind}"] = table.pop(f"extra.followed_{kind}") / instructions
+    table = table.reset_index()
+    return table.rename(columns={name: short for name, short in extras.items() if short not in table})
+
+
+def _shortened(value: Any) -> Any:
+    return f"{value[:57]}..." if isinstance(value, str) and len(value) > 60 else value
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, as in timeout=30, not {text!r}")
+    if key in ("name", "pattern", "_target_"):
+        return key, value
+    try:
+        return key, json.loads(value.lower() if value.lower() in ("true", "false") else value)
+    except ValueError:
+        return key, value

@@ -1,0 +1,1 @@
+"""launch.py, and all that knows Hydra."""

@@ -1,0 +1,51 @@
+"""`dry_run`: the runs and jobs that a sweep asks for, from its config alone."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from coupled.display.terminal import print_text
+from coupled.records.generation import Variant
+from coupled.records.runs import sampling_name
+from coupled.sweep.cells import Cell, Settings
+from coupled.sweep.jobs import shard_count
+from coupled.tasks.formats import PromptSpec
+from coupled.tasks.spec import DatasetSpec
+
+
+def print_listing(cells: Sequence[Cell], settings: Settings, baseline: str | None, workers: int) -> None:
+    jobs: dict[str, dict[tuple[str, ...], None]] = {}
+    for cell in cells:
+        runs = jobs.setdefault(cell.variant.name, {})
+        for fmt in _formats(cell.prompt):
+            runs[
+                _dataset(cell.dataset), fmt, sampling_name(cell.sampling), cell.mode, f"seed={cell.seed}"
+            ] = None
+    files = {cell.variant.name: _files(cell.variant) for cell in cells}
+    shards = shard_count(settings.shards, len(jobs), workers)
+    for name, runs in jobs.items():
+        split = f", in {shards} shards" if shards > 1 else ""
+        print_text(f"{name}: {len(runs)} runs{split}, from {files[name]}")
+        for run in runs:
+            print_text("  " + "  ".join(run))
+    if settings.cross_score:
+        print_text(f"A second phase will cross-score the variants against {baseline}.")
+    print_text(f"{sum(map(len, jobs.values()))} runs in {len(jobs) * shards} jobs")
+
+
+def _files(variant: Variant) -> str:
+    path = "/".join(filter(None, [variant.path, variant.gguf_file]))
+    return f"{path} with the adapter {variant.adapter}" if variant.adapter else path
+
+
+def _dataset(spec: DatasetSpec) -> str:
+    return spec.name or (Path(spec.path).name if spec.path else spec.hub) or repr(spec.text)
+
+
+def _formats(spec: PromptSpec) -> list[str]:
+    """Only the questions tell which formats a setting comes to, so this shows the settings."""
+    default = asdict(PromptSpec())
+    given = " ".join(f"{key}={value!r}" for key, value in asdict(spec).items() if value != default[key])
+    if spec.sample is None:
+        return [given or "default format"]
+    return [f"format {index + 1} of {given}" for index in range(spec.sample)]

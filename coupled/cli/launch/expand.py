@@ -1,0 +1,189 @@
+"""From overrides to the cells of a sweep: one typed config for each combination of values."""
+
+import difflib
+import fnmatch
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import is_dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.object_type import ObjectType
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override
+from hydra.types import RunMode
+from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
+
+from coupled.cli.launch.config import Config, ModelConfig
+from coupled.cli.launch.overrides import GROUPS, PROSE_KEYS
+from coupled.records.errors import UserError
+from coupled.sweep.cells import FILE_KEYS
+
+
+class Point(NamedTuple):
+    config: Config
+    overrides: tuple[str, ...]  # these compose its config groups
+    preset: ModelConfig  # the model as its own file has it
+
+
+def expand(loader: ConfigLoader, master: DictConfig, lines: Sequence[str]) -> list[Point]:
+    """Each combination of the swept values.
+
+    Composing takes a tenth of a second, so only config groups are composed; swept values are set in place.
+    """
+    parser = OverridesParser.create(config_loader=loader)
+    latest = {override.get_key_element(): override for override in parser.parse_overrides(list(lines))}
+    composed: list[list[str]] = []
+    values: dict[str, list[Any]] = {}
+    for key, override in latest.items():
+        if override.is_hydra_override():
+            continue
+        if override.is_sweep_override() and not override.is_discrete_sweep():
+            raise UserError(f"{override.input_line} has no list of values. Write them out, as in a=1,2.")
+        if not override.is_sweep_override():
+            _check_options(loader, override, [str(override.input_line)])
+            composed.append([str(override.input_line)])
+            continue
+        choices = [f"{key}={choice}" for choice in _choices(loader, override)]
+        if not choices:
+            raise UserError(f"{override.input_line} gives no values, so there is nothing to run.")
+        _check_options(loader, override, choices)
+        if _is_group(loader, override.key_or_group) or key != override.key_or_group:
+            composed.append(choices)
+        else:
+            composed.append(choices[:1])
+            values[key] = [choice.value() for choice in parser.parse_overrides(choices)]
+    cells = []
+    for combination in itertools.product(*composed):
+        overrides = _split_variant(combination)
+        config = loader.load_sweep_config(master, list(overrides))
+        preset = _preset(loader, config.hydra.runtime.choices.get("model"))
+        cells += [Point(typed, overrides, preset) for typed in _vary(config, values)]
+    return _own_files(cells)
+
+
+@lru_cache(maxsize=64)
+def _preset(loader: ConfigLoader, option: str | None) -> ModelConfig:
+    composed = loader.load_configuration(option and f"model/{option}", [], RunMode.RUN, False)
+    written = OmegaConf.to_container(composed.get("model") or OmegaConf.create())
+    assert isinstance(written, dict)
+    return ModelConfig(**{key: written[key] for key in ("name", *FILE_KEYS) if key in written})
+
+
+def _own_files(points: list[Point]) -> list[Point]:
+    """In a sweep that has `hf`, the files and the name that the user gives belong to `hf` alone."""
+    names = {point.config.model.name for point in points if point.preset.path == MISSING}
+    for place, (config, overrides, preset) in enumerate(points if names else ()):
+        if preset.path != MISSING:
+            keys = [*FILE_KEYS, *(["name"] if config.model.name in names else [])]
+            own = {key: value for key in keys if "${" not in str(value := getattr(preset, key))}
+            points[place] = Point(replace(config, model=replace(config.model, **own)), overrides, preset)
+    return points
+
+
+@lru_cache(maxsize=64)
+def group_options(loader: ConfigLoader, group: str) -> list[str]:
+    """A group's options with those of its folders, such as `llama/8b`."""
+    options = list(loader.get_group_options(group))
+    for folder in loader.get_group_options(group, results_filter=ObjectType.GROUP):
+        options += [f"{folder}/{option}" for option in group_options(loader, f"{group}/{folder}")]
+    return options
+
+
+def unknown_key(key: str) -> UserError:
+    known = list(_keys(Config()))
+    same_end = [name for name in known if name.endswith(f".{key}")]
+    hint = f" Did you mean {' or '.join(same_end)}?" if same_end else _did_you_mean(key, known)
+    return UserError(f"There is no setting {key}.{hint} `--help` lists the settings.")
+
+
+def _did_you_mean(word: str, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def no_such_option(group: str, wanted: str, options: Sequence[str]) -> UserError:
+    hint = _did_you_mean(wanted, options)
+    return UserError(f"{group}={wanted} matches nothing.{hint} Choose from: {', '.join(options)}.")
+
+
+def _keys(node: object, prefix: str = "") -> Iterator[str]:
+    for name, value in vars(node).items() if is_dataclass(node) else ():
+        yield prefix + name
+        yield from _keys(value, f"{prefix}{name}.")
+
+
+def _is_group(loader: ConfigLoader, key: str) -> bool:
+    return bool(group_options(loader, key))
+
+
+def _check_options(loader: ConfigLoader, override: Override, lines: Sequence[str]) -> None:
+    group = override.key_or_group
+    for line in lines if group in GROUPS and not override.is_delete() else ():
+        option, plus, quantization = line.partition("=")[2].strip("'\"").partition("+")
+        for name, wanted in [(group, option), *([("quantization", quantization)] if plus else [])]:
+            if wanted not in (options := group_options(loader, name)):
+                raise no_such_option(name, wanted, options)
+
+
+def _choices(loader: ConfigLoader, override: Override) -> list[str]:
+    glob, group = override._value, override.key_or_group
+    if not isinstance(glob, Glob):
+        return list(override.sweep_string_iterator())
+    options = group_options(loader, group)
+    choices = []
+    for written in glob.include:
+        pattern, plus, quantization = written.partition("+")
+        matches = fnmatch.filter(options, pattern)
+        if not matches:
+            raise no_such_option(group, pattern, options)
+        kept = [match for match in matches if not any(fnmatch.fnmatch(match, no) for no in glob.exclude)]
+        choices += [match + plus + quantization for match in kept]
+    return list(dict.fromkeys(choices))
+
+
+def _split_variant(overrides: Sequence[str]) -> tuple[str, ...]:
+    """`model=llama/8b+bnb4` names a variant. Its suffix outranks `quantization=`."""
+    for index, line in enumerate(overrides):
+        if line.startswith("model=") and "+" in line:
+            model, _, quantization = line.partition("+")
+            rest = [*overrides[:index], *overrides[index + 1 :]]
+            rest = [other for other in rest if not other.startswith("quantization=")]
+            return (model, f"quantization={quantization}", *rest)
+    return tuple(overrides)
+
+
+def _vary(config: DictConfig, values: dict[str, list[Any]]) -> Iterator[Config]:
+    with open_dict(config):
+        del config["hydra"]
+    for key in PROSE_KEYS:
+        _keep_literal(config, key)
+    values = dict(values)
+    # Seeds make most of a grid. Unless another value is made from the seed, they need no conversion.
+    shortcut = "seed" in values and not re.search(r"\$\{[^}]*seed", str(config) + str(values))
+    seeds = [_set(config, "seed", seed) for seed in values.pop("seed")] if shortcut else None
+    for combination in itertools.product(*values.values()):
+        for key, value in zip(values, combination, strict=True):
+            _set(config, key, value)
+        typed = OmegaConf.to_object(config)
+        assert isinstance(typed, Config)
+        if added := set(_keys(typed)) - set(_keys(Config())):  # a plus gets any key past the schema
+            raise unknown_key(min(added))
+        yield from (replace(typed, seed=seed) for seed in seeds or [typed.seed])
+
+
+def _keep_literal(config: DictConfig, key: str) -> None:
+    """Escape each `${` that a config file left bare in the user's prose."""
+    section, _, name = key.rpartition(".")
+    parent = OmegaConf.select(config, section)
+    if isinstance(parent, DictConfig) and name in parent.keys() and OmegaConf.is_interpolation(parent, name):  # noqa: SIM118
+        raw = OmegaConf.to_container(parent)[name]  # type: ignore[index,call-overload]
+        parent[name] = re.sub(r"(?<!\\)((?:\\\\)*)\$\{", r"\1\\${", raw)
+
+
+def _set(config: DictConfig, key: str, value: object) -> Any:
+    """Set a value and give it back as the schema converts it."""
+    OmegaConf.update(config, key, value, merge=False)
+    return OmegaConf.select(config, key)

@@ -1,0 +1,1 @@
+"""One model of tables, text and figures, rendered for the terminal, HTML and files."""

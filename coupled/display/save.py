@@ -1,0 +1,58 @@
+"""A report's figures and tables as files of their own, for a paper or a spreadsheet."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from coupled.display import style
+from coupled.display.blocks import Figure, Section, Table, blocks_of
+from coupled.display.table_text import to_latex, to_markdown
+from coupled.files.atomic import write_atomic
+from coupled.files.table_io import write_table
+
+Saved = TypeVar("Saved", Figure, Table)
+
+
+def named(sections: Sequence[Section], kind: type[Saved]) -> dict[str, Saved]:
+    """Each figure or table under a distinct name that is safe in a path, as in "gsm8k-leaderboard"."""
+    found: dict[str, Saved] = {}
+    for section in sections:
+        for block in blocks_of([section], kind):
+            stem = "-".join(filter(None, [_slug(section.part), _slug(block.name)])) or "untitled"
+            names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+            found[next(name for name in names if name not in found)] = block
+    return found
+
+
+def numbers(table: Table) -> pd.DataFrame:
+    """The table at full precision."""
+    return table.frame if table.data is None else table.data
+
+
+def save_figures(sections: Sequence[Section], folder: Path, kinds: Iterable[str]) -> list[Path]:
+    paths = []
+    for kind in kinds:
+        for name, block in named(sections, Figure).items():
+            paths.append(folder / f"{name}.{kind}")
+            write_atomic(paths[-1], style.render(block.figure, kind))
+    return paths
+
+
+def save_tables(sections: Sequence[Section], folder: Path, kinds: Iterable[str]) -> list[Path]:
+    paths = []
+    for kind in kinds:
+        for name, table in named(sections, Table).items():
+            paths.append(folder / f"{name}.{kind}")
+            if kind == "csv":
+                write_table(numbers(table), paths[-1])
+            else:
+                write_atomic(paths[-1], {"md": to_markdown, "tex": to_latex}[kind](table))
+    return paths
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:80].strip("-")

@@ -1,0 +1,78 @@
+"""A table's cells as text, and the table as Markdown or LaTeX. Users' text stays text in each."""
+
+import numbers
+import re
+
+import pandas as pd
+
+from coupled.display.blocks import Table
+from coupled.display.terminal import plain
+
+MISSING = "–"
+
+_NUMBER_LIKE = re.compile(r"(?:[\d\s.,%×()\[\]<>+\-−–]|\bto\b|(?<=\d)e)*")
+_MARKDOWN = re.compile(r"[\\`*_\[\]|~$!#@:]")
+_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # after a row's end these read as its options
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "–": "--",
+        "×": r"$\times$",
+    }
+)
+
+
+def cells(table: Table, limit: int | None = None) -> tuple[list[str], list[list[str]], list[bool]]:
+    """The headings, the rows of text, and which columns are numbers and so belong on the right."""
+    frame = table.frame.iloc[:limit]
+    columns = [
+        [_cell(value, table.formats.get(str(name))) for value in column.tolist()]
+        for name, column in frame.items()
+    ]
+    numeric = [all(_NUMBER_LIKE.fullmatch(cell) for cell in column) for column in columns]
+    return [plain(name) for name in frame.columns], [list(row) for row in zip(*columns, strict=True)], numeric
+
+
+def to_markdown(table: Table) -> str:
+    def line(texts: list[str]) -> str:
+        escaped = (_MARKDOWN.sub(r"\\\g<0>", _one_line(text)).translate(_HTML) for text in texts)
+        return f"| {' | '.join(escaped)} |\n"
+
+    headings, rows, numeric = cells(table)
+    rule = f"|{'|'.join(' ---: ' if right else ' --- ' for right in numeric)}|\n"
+    return "".join([line(headings), rule, *map(line, rows)])
+
+
+def to_latex(table: Table) -> str:
+    """A `tabular` with the rules of the booktabs package."""
+
+    def line(texts: list[str]) -> str:
+        return " & ".join(_one_line(text).translate(_LATEX) for text in texts) + r" \\"
+
+    headings, rows, numeric = cells(table)
+    start = rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}"
+    lines = [start, r"\toprule", line(headings), r"\midrule", *map(line, rows), r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _cell(value: object, spec: str | None) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return MISSING
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, numbers.Real):
+        default = "," if isinstance(value, numbers.Integral) else ".3f"
+        return format(value, spec or default).replace("-", "−")
+    return plain(value)
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", "\\n").replace("\t", "\\t")

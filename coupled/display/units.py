@@ -1,0 +1,76 @@
+"""Numbers and lists as a reader wants them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from coupled.display.table_text import MISSING
+
+
+@dataclass(frozen=True)
+class Units:
+    """Scores from 0 to 1 read as percentages, and their differences as points. Others stay as they are."""
+
+    percent: bool = True
+    level: float = 0.95
+
+    @property
+    def factor(self) -> int:
+        return 100 if self.percent else 1
+
+    @property
+    def interval(self) -> str:
+        return f"{100 * self.level:g}% interval"
+
+    @property
+    def gap_unit(self) -> str:
+        """For the end of a heading or an axis label."""
+        return " (points)" if self.percent else ""
+
+    def score(self, value: float) -> str:
+        return _number(value, ".1%" if self.percent else ".2f")
+
+    def gap(self, value: float, sign: str = "+", brief: bool = False) -> str:
+        """Two decimals, or as many as show that a small gap is not zero. `brief` suits a sentence."""
+        value *= self.factor
+        if 1e-9 < abs(value) < 0.005:
+            return _number(value, f"{sign}.1g")
+        return _number(value, f"{sign}z.{1 if brief and abs(value) >= 1 else 2}f")
+
+    def amount(self, value: float) -> str:
+        return self.gap(abs(value), "", brief=True) + (" points" if self.percent else "")
+
+    def scores(self, low: float, high: float) -> str:
+        return MISSING if math.isnan(low) else f"{self.score(low)} to {self.score(high)}"
+
+    def gaps(self, low: float, high: float, brief: bool = False) -> str:
+        return MISSING if math.isnan(low) else " to ".join(self.gap(end, "+", brief) for end in (low, high))
+
+
+def share(value: float) -> str:
+    """A percentage that is 100% only when it is exactly that."""
+    return ">99.9%" if 0.9995 <= value < 1 else _number(value, ".1%" if 0.99 <= value < 1 else "z.0%")
+
+
+def factor(saved: float) -> str:
+    """How many times the samples it takes to do without this saving."""
+    return _number(1 / (1 - saved), ".1f" if saved < 0.9 else ",.0f")
+
+
+def shares(low: float, high: float) -> str:
+    return MISSING if math.isnan(low) else f"{share(low)} to {share(high)}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else _number(p, ".3f")
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    shown: Sequence[str] = list(names)
+    if len(shown) > most:
+        shown = [*shown[: most - 1], f"{len(shown) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def _number(value: float, spec: str) -> str:
+    return MISSING if math.isnan(value) else format(value, spec).replace("-", "−")

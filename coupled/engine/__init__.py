@@ -1,1 +1,0 @@
-"""Load a variant, schedule its rows, decode them and score given text."""

@@ -1,0 +1,1 @@
+"""What runs a model: the Engine protocol, what all engines share, and a package for each."""

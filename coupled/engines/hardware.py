@@ -1,0 +1,137 @@
+"""The device, the dtype and the free memory. Imports torch only when it must ask it."""
+
+import os
+import re
+import subprocess
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from coupled.records.errors import UserError
+from coupled.records.generation import EngineOptions
+
+if TYPE_CHECKING:
+    import torch
+
+DTYPES = ("float32", "bfloat16", "float16")
+
+
+def spin_briefly() -> None:
+    """Call before torch is imported. By default its threads spin for milliseconds as they wait for each
+    other, hundreds of times a step, so one core that is busy elsewhere stalls them all."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
+
+def visible_gpus() -> list[str]:
+    """Asks nvidia-smi, since importing torch to ask it would slow every dry run by seconds."""
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    indices = re.findall(r"^GPU (\d+):", listing, flags=re.MULTILINE)
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return indices
+    names = [name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
+    # As CUDA does, stop at the first name that is neither an index nor the start of a UUID.
+    known = takewhile(lambda name: name in indices or (name != "" and f"UUID: {name}" in listing), names)
+    return list(dict.fromkeys(known))
+
+
+def gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def resolve_device(options: EngineOptions) -> str:
+    """`auto` is the CPU only where there is no GPU. One that torch cannot use is an error."""
+    if options.device not in ("auto", "cpu", "cuda"):
+        raise UserError(f"engine.device must be auto, cpu or cuda, not {options.device!r}.")
+    if options.device == "cpu":
+        return "cpu"
+    given = re.match(r"\d|GPU-|MIG-", os.environ.get("CUDA_VISIBLE_DEVICES", ""))
+    if not (gpu_count() or given or visible_gpus()):
+        if options.device == "cuda":
+            raise UserError("engine.device is cuda, but torch sees no GPU.")
+        return "cpu"
+    if problem := _cuda_problem():
+        import torch
+
+        raise UserError(
+            f"torch {torch.__version__} cannot use the GPU: {problem}.\n"
+            "Install a build that suits the card and the driver that nvidia-smi shows. PyPI's for Linux "
+            "needs driver 580 or later, and a card newer than the V100. For an older driver or card:\n"
+            f"  pip install torch=={torch.__version__.partition('+')[0]}+cu126 "
+            "--index-url https://download.pytorch.org/whl/cu126\n"
+            "To run on the CPU, set engine.device=cpu, or hide the GPU with an empty CUDA_VISIBLE_DEVICES."
+        )
+    return "cuda"
+
+
+def resolve_dtype(options: EngineOptions) -> str:
+    """A CPU gets float32: bfloat16 is several times slower on many, and its text depends on the batch."""
+    if options.dtype in DTYPES:
+        return options.dtype
+    if options.dtype != "auto":
+        raise UserError(f"engine.dtype must be auto or one of {', '.join(DTYPES)}, not {options.dtype!r}.")
+    if resolve_device(options) == "cpu":
+        return "float32"
+    import torch
+
+    return "bfloat16" if torch.cuda.get_device_capability()[0] >= 8 else "float16"
+
+
+def free_bytes(device: "torch.device") -> int:
+    if device.type == "cuda":
+        import torch
+
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + unused
+    import psutil
+
+    return min([psutil.virtual_memory().available, *_room_in_control_groups()])
+
+
+def out_of_memory(error: BaseException) -> bool:
+    signs = "out of memory", "can't allocate memory", "cublas_status_alloc_failed"
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+def _cuda_problem() -> str | None:
+    """`device_count` asks NVML, which also counts the cards on which CUDA cannot start.
+
+    Runs no kernel, since that would hold GPU memory in the process that only plans.
+    """
+    import torch
+
+    if not gpu_count():
+        return "it sees none" if torch.backends.cuda.is_built() else "it is a build for the CPU only"
+    try:
+        cards = [torch.cuda.get_device_capability(index) for index in range(gpu_count())]  # starts CUDA
+    except (RuntimeError, AssertionError) as error:
+        return re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none for AMD
+    # Machine code runs on later cards of its own generation, and PTX ("compute") on all later cards.
+    if built and not any(
+        (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0])
+        for kind, major, minor in built
+        for card in cards
+    ):
+        return f"it has no code for a card of compute capability {cards[0][0]}.{cards[0][1]}"
+    return None
+
+
+def _room_in_control_groups() -> list[int]:
+    """What a container or a Slurm job leaves us. Cached files do not count, as they can be dropped."""
+    room = []
+    try:
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        for group in (Path("/sys/fs/cgroup", part) for part in (own, *own.parents)):
+            limit = (group / "memory.max").read_text().strip() if (group / "memory.max").exists() else "max"
+            if limit != "max":
+                use = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+                room.append(int(limit) - int(use["anon"]))
+    except (OSError, ValueError, KeyError):
+        pass
+    return room

@@ -1,0 +1,127 @@
+"""Picks a model's runner. The fast one fails silently on some architectures, so it has to earn its place.
+
+It is tried only on architectures that the tests cover, windows included, which a short probe cannot
+reach. Then it must reproduce the logits of the model's own forward pass, with these very weights.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from coupled.engines.native import attention
+from coupled.engines.native.attention import Decode, Pool, plain_decode
+from coupled.engines.native.fast import FastRunner
+from coupled.engines.native.kv_cache import Chunk
+from coupled.engines.native.packing import pack_linears
+from coupled.engines.native.scheduler import Batch
+from coupled.engines.native.stock import StockRunner
+from coupled.engines.native.work import Runner
+from coupled.engines.support import FAST_FAMILIES
+from coupled.records.errors import note
+from coupled.records.generation import EngineOptions
+from coupled.sampling.sampler import refuse_nan
+
+_PROBE = 72  # tokens; the GPU's decode kernel takes keys in blocks of 32, and this reaches the third
+_SHARED = _STEPS = 3  # of those tokens, how many the two texts start with alike, and how many are decoded
+
+
+def choose_runner(model: Any, options: EngineOptions) -> Runner:
+    if not options.fast:
+        return StockRunner(model)
+    problem = _unproven(model)
+    if problem is None:
+        on_cpu, original = model.device.type == "cpu", model.config._attn_implementation
+        tokens = _probe_tokens(model.config.get_text_config())
+        with torch.inference_mode():
+            expected = model(input_ids=torch.from_numpy(tokens).to(model.device), use_cache=False).logits
+        refuse_nan(expected.float().cpu().numpy())
+        model.set_attn_implementation(attention.NAME)
+        merge = on_cpu if options.merge_rows is None else options.merge_rows
+        for fused in (True, False):
+            try:
+                decode = fused_decode(model.device) if fused else plain_decode
+                runner = FastRunner(model, decode, merge)
+                logits = _probe(runner, _watched(decode) if fused else decode, tokens)
+                mismatch = _mismatch(logits, expected, model)
+            except Exception as error:  # no Triton, or a card that it cannot compile for
+                mismatch = f"{type(error).__name__}: {error}"
+            if mismatch is None:
+                if problem:
+                    note(f"Attention runs in plain torch, which is slower, as the fused kernel {problem}")
+                if not getattr(model, "is_quantized", False):
+                    pack_linears(model)
+                return runner
+            problem = f"failed its check: {mismatch}"
+        model.set_attn_implementation(original)
+    note(f"This {model.config.model_type} model takes the slower stock path, as the fast one {problem}.")
+    return StockRunner(model)
+
+
+def fused_decode(device: torch.device) -> Decode:
+    if device.type == "cpu":
+        from coupled.engines.native import attention_cpu
+
+        return attention_cpu.decode
+    from coupled.engines.native import attention_gpu
+
+    return attention_gpu.decode
+
+
+def _unproven(model: Any) -> str | None:
+    if model.config.model_type not in FAST_FAMILIES or not type(model).__module__.startswith("transformers."):
+        return "is not proven for its architecture"
+    config = model.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or {}
+    kinds = {part.get("rope_type") for part in (rope, *rope.values()) if isinstance(part, dict)}
+    if kinds & {"dynamic", "longrope"}:
+        return "cannot follow rotary angles that change with the length of the text"
+    special = ("attn_logit_softcapping", "use_bidirectional_attention", "reorder_and_upcast_attn")
+    return next((f"does not support {name}" for name in special if getattr(config, name, None)), None)
+
+
+def _probe_tokens(config: Any) -> np.ndarray:
+    length = min(_PROBE, getattr(config, "max_position_embeddings", None) or _PROBE)
+    tokens = np.random.default_rng(0).integers(0, min(config.vocab_size, 1000), (2, length))
+    tokens[1, :_SHARED] = tokens[0, :_SHARED]
+    return tokens
+
+
+def _probe(runner: FastRunner, decode: Decode, tokens: np.ndarray) -> torch.Tensor:
+    """The logits of two texts with a common start: unequal chunks, and then decode steps."""
+    pool, given = Pool(tokens.size, decode), tokens.shape[1] - _STEPS
+    table = np.arange(tokens.size, dtype=np.int32).reshape(tokens.shape)
+    table[1, :_SHARED] = table[0, :_SHARED]
+    chunks = [
+        Chunk(tokens[text, start:given], table[text, :given], given - start)
+        for text, start in enumerate((0, _SHARED))
+    ]
+    first, second = runner.run(Batch.of_chunks(chunks), pool).split(given)
+    logits = [torch.stack([first, torch.cat([first[:_SHARED], second])])]
+    for length in range(given + 1, given + _STEPS + 1):
+        batch = Batch(tokens[:, length - 1], np.full(2, length, np.int32), table[:, :length], [])
+        logits.append(runner.run(batch, pool)[:, None])
+    return torch.cat(logits, dim=1)
+
+
+def _watched(decode: Decode) -> Decode:
+    """Holds each call against the plain twin. A few lost keys hide in the rounding of 16-bit logits."""
+
+    def both(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, *rest: Any) -> torch.Tensor:
+        out = decode(queries, keys, values, *rest)
+        exact = plain_decode(queries.float(), keys.float(), values.float(), *rest)
+        if not (out - exact).norm() <= 0.03 * exact.norm():
+            raise ArithmeticError("it gives other values than plain attention")
+        return out
+
+    return both
+
+
+def _mismatch(logits: torch.Tensor, expected: torch.Tensor, model: Any) -> str | None:
+    expected = expected.float()
+    errors = (logits.float() - expected).std(2) / expected.std(2).clamp(min=1e-6)
+    # With coarser arithmetic, another order of operations alone moves the logits by a few percent.
+    exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
+    typical = errors[:, -_STEPS:].median().maximum(errors.median())
+    error, bound = (errors.max(), 1e-3) if exact else (typical, 0.2)
+    return None if error <= bound else f"its logits are off by {error:.1%}"

@@ -1,0 +1,144 @@
+"""Decides what each forward pass computes. It touches no tensor.
+
+A row is one response. A lane is one distinct text, which the model extends by a token in each step.
+The rows of a prompt start on one lane, and a lane forks when its rows pick different tokens.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from coupled.engines.endings import Endings
+from coupled.engines.native.kv_cache import Chunk, KVCache, Prefiller
+from coupled.engines.native.sequences import Rows
+from coupled.engines.native.work import Finished, ForcedSequence, Limits, Span, Work
+from coupled.sampling.picks import Picks
+from coupled.sampling.sampler import Picked
+
+
+class Batch(NamedTuple):
+    """One forward pass. Its logits are those of the lanes, then those that the chunks keep."""
+
+    tokens: np.ndarray  # [lanes] the newest token of each
+    lengths: np.ndarray  # [lanes] with that token
+    table: np.ndarray  # [lanes, longest] their slots; what lies past a length is arbitrary
+    chunks: list[Chunk]
+
+    @classmethod
+    def of_chunks(cls, chunks: list[Chunk]) -> "Batch":
+        nothing = np.zeros(0, np.int32)
+        return cls(nothing, nothing, np.zeros((0, 0), np.int32), chunks)
+
+
+class Scheduler:
+    def __init__(
+        self, works: Sequence[Work], endings: Endings, limits: Limits, capacity: int, merge: bool
+    ) -> None:
+        seats = min(limits.rows, sum(len(work.draws) for work in works))
+        self._waiting = deque(works)
+        self._limits, self._merge = limits, merge
+        self._slots = KVCache(capacity)
+        self._prefiller = Prefiller(self._slots)
+        self._rows = Rows(seats, works, endings)
+        self._seats: np.ndarray = np.zeros(0, np.int64)  # of the rows in the batch
+        self._lanes: np.ndarray = np.zeros(0, np.int64)  # in the order of their logits
+        self._free_lanes = list(range(seats))
+        self._lane_of = np.zeros(seats, np.int64)
+        self._table = np.zeros((seats, max(map(longest_text, works))), np.int32)
+        self._lengths, self._newest = np.zeros((2, seats), np.int32)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or len(self._seats))
+
+    def schedule(self) -> tuple[Batch, Picks]:
+        lanes = self._lanes
+        self._table[lanes, self._lengths[lanes]] = self._slots.take(len(lanes))
+        self._lengths[lanes] += 1
+        lengths = self._lengths[lanes]
+        batch = Batch(self._newest[lanes], lengths, self._table[lanes, : lengths.max(initial=0)], [])
+        budget = self._limits.tokens
+        while budget and self._waiting and (chunk := self._admit(budget)):
+            batch.chunks.append(chunk)
+            budget -= len(chunk.tokens)
+        assert len(lanes) or batch.chunks, "the pool is too small for one text"
+        source = np.empty_like(self._lane_of)
+        source[self._lanes] = np.arange(len(self._lanes))
+        return batch, self._rows.picks(self._seats, source[self._lane_of[self._seats]])
+
+    def record(self, picked: Picked) -> list[Finished]:
+        self._prefiller.settle()
+        going, finished = self._rows.record(self._seats, picked)
+        self._seats, tokens = self._seats[going], picked.token[going]
+        parents = self._lane_of[self._seats]
+        for lane in np.setdiff1d(self._lanes, parents):
+            self._slots.release(self._table[lane, : self._lengths[lane]])
+            self._free_lanes.append(lane)
+        texts = (parents << 32) + (tokens if self._merge else self._seats)
+        _, first, branch = np.unique(texts, return_index=True, return_inverse=True)
+        self._lanes = parents[first]
+        for place in np.flatnonzero(np.diff(self._lanes) == 0) + 1:  # a lane's first branch keeps it
+            parent = self._lanes[place]
+            self._lanes[place] = self._open_lane(self._table[parent, : self._lengths[parent]])
+        self._newest[self._lanes] = tokens[first]
+        self._lane_of[self._seats] = self._lanes[branch]
+        return finished
+
+    def _admit(self, budget: int) -> Chunk | None:
+        """Go on with the next prompt, if there is room for some of its rows to run to their limit."""
+        work, rows = self._waiting[0], self._rows
+        # Rows that start together share work, so wait for a fair number of seats.
+        enough = min(len(work.draws), max(1, len(self._seats) // 4))
+        if len(rows.free) < enough:
+            return None
+        last = len(work.tokens) - 1
+        needed = len(work.tokens) - self._prefiller.turn_to(work.tokens, last)
+        promised = (rows.limit[self._seats] - rows.step[self._seats] - 1).sum()
+        costs = np.cumsum([draw.sampling.max_new_tokens - 1 for _, draw in work.draws[: len(rows.free)]])
+        count = int((costs <= self._slots.free - promised - needed).sum())
+        if count < enough:
+            return None
+        chunk = self._prefiller.extend(work.tokens, last, budget)
+        if chunk.keep:
+            seats = [rows.add(work, index, draw) for index, draw in work.draws[:count]]
+            self._lane_of[seats] = lane = self._open_lane(chunk.slots)
+            self._seats, self._lanes = np.append(self._seats, seats), np.append(self._lanes, lane)
+            self._waiting.popleft()
+            if count < len(work.draws):
+                self._waiting.appendleft(work._replace(draws=work.draws[count:]))
+        return chunk
+
+    def _open_lane(self, slots: np.ndarray) -> int:
+        lane = self._free_lanes.pop()
+        self._table[lane, : len(slots)], self._lengths[lane] = slots, len(slots)
+        self._slots.share(slots)
+        return lane
+
+
+def longest_text(work: Work) -> int:
+    return len(work.tokens) + max(draw.sampling.max_new_tokens for _, draw in work.draws)
+
+
+def schedule_sequences(
+    sequences: Sequence[ForcedSequence], budget: int, capacity: int
+) -> Iterator[tuple[list[Span], Batch]]:
+    """Batches of at most `budget` tokens. The capacity must cover the longest sequence and a budget."""
+    prefiller = Prefiller(KVCache(capacity))
+    spans: list[Span] = []
+    chunks: list[Chunk] = []
+    room = budget
+    for index, (tokens, first) in enumerate(sequences):
+        while first < len(tokens):
+            prefiller.turn_to(tokens, first)
+            chunks.append(chunk := prefiller.extend(tokens, first, room))
+            if chunk.keep:
+                spans.append(Span(index, first, first + chunk.keep))
+            first, room = first + chunk.keep, room - len(chunk.tokens)
+            if not room:
+                yield spans, Batch.of_chunks(chunks)
+                prefiller.settle()
+                spans, chunks, room = [], [], budget
+    if chunks:
+        yield spans, Batch.of_chunks(chunks)

@@ -1,0 +1,140 @@
+"""Loads a variant's weights onto its devices."""
+
+import logging
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM, AwqConfig, BitsAndBytesConfig, GPTQConfig
+from transformers.utils.logging import disable_progress_bar
+from transformers.utils.quantization_config import AwqBackend
+
+from coupled.engines.checkpoint import fetch, read_config
+from coupled.engines.hardware import gpu_count, out_of_memory, resolve_device, resolve_dtype
+from coupled.engines.native.rounding import round_model
+from coupled.engines.support import saved_quantization
+from coupled.records.errors import UserError, note
+from coupled.records.generation import EngineOptions, Variant
+
+_NEED_HUB_KERNELS = ("fp8", "mxfp8", "mxfp4", "nvfp4", "eetq")
+
+
+def load_model(variant: Variant, options: EngineOptions) -> Any:
+    folders = fetch(variant)
+    dtype, device = getattr(torch, resolve_dtype(options)), resolve_device(options)
+    arguments = _quantization_arguments(variant, dtype, device)
+    disable_progress_bar()
+    warnings.filterwarnings("ignore", "You passed `quantization_config`")  # we do, to choose the kernel
+    try:
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            folders.weights,
+            dtype=dtype,
+            device_map="balanced" if device == "cuda" and gpu_count() > 1 else device,
+            trust_remote_code=variant.trust_remote_code,
+            use_kernels=False,  # or on a GPU it runs code from the hub, which no run's key covers
+            output_loading_info=True,
+            **arguments,
+        )
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        raise UserError(f"Cannot load {variant.path} as a causal language model: {error}") from error
+    except (RuntimeError, MemoryError) as error:
+        if out_of_memory(error):
+            raise does_not_fit(variant) from None
+        raise
+    model, report = loaded
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(
+            f"{variant.path} lacks {len(missing)} weights that its config needs, such as {missing[0]}. "
+            "They would be random, so save the whole model again."
+        )
+    if device == "cuda" and {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
+        raise does_not_fit(variant)
+    if model.dtype != dtype:  # transformers does this to AWQ on a GPU
+        note(f"{variant.name} runs in {model.dtype}, though its results say {dtype}.".replace("torch.", ""))
+    if folders.adapter:
+        model = _with_adapter(model, folders.adapter)
+    if variant.quantization.startswith("rtn"):
+        round_model(model, int(variant.quantization[3:]))
+    return model.eval().requires_grad_(False)
+
+
+def does_not_fit(variant: Variant) -> UserError:
+    return UserError(
+        f"{variant.name} does not fit in memory, even with the smallest batch. Free some, "
+        "raise hydra.launcher.gpus_per_job, or use a smaller engine.dtype."
+    )
+
+
+def _quantization_arguments(variant: Variant, dtype: torch.dtype, device: str) -> dict[str, Any]:
+    if variant.gguf_file:
+        from transformers import GgufConfig
+
+        return {"gguf_file": variant.gguf_file, "quantization_config": GgufConfig(dequantize=True)}
+    saved = saved_quantization(read_config(variant))
+    method = saved.get("quant_method")
+    if variant.quantization == "bnb8" or saved.get("load_in_8bit"):
+        note(
+            f"{variant.name}: LLM.int8 picks outlier columns over the whole batch, so its responses depend "
+            "on the batch and do not repeat exactly."
+        )
+        # Its one warning, that inputs are cast to float16, comes with every matrix product.
+        logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
+    if variant.quantization == "bnb8":
+        return {"quantization_config": BitsAndBytesConfig(load_in_8bit=True)}
+    if variant.quantization == "bnb4":
+        nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+        return {"quantization_config": nf4}
+    if method in _NEED_HUB_KERNELS:
+        note(
+            f"{variant.name} is stored as {method}. Unless transformers expands it to floats, it fetches "
+            "kernels for that from the hub: the job then needs the network or a cache that holds them, and "
+            "the study does not record their version."
+        )
+    if method in ("awq", "gptq"):
+        os.environ.setdefault("GPTQMODEL_CPU_WORKERS", "2")  # its default pool raises on two cores
+        if device == "cuda" and (config := _triton_backend(saved)):
+            return {"quantization_config": config}
+    return {}
+
+
+def _triton_backend(saved: dict[str, Any]) -> Any:
+    """Asks for gptqmodel's Triton kernel, if that reads the checkpoint. Only `backend` is taken from it.
+
+    Left to itself gptqmodel picks Machete or Marlin, which need nvcc at load, and does not fall back.
+    """
+    if saved["quant_method"] == "gptq":
+        settings = GPTQConfig.from_dict(saved)
+        suits = settings.format in ("gptq", "gptq_v2") and settings.bits in (2, 4, 8)
+        return GPTQConfig(settings.bits, backend="triton") if suits else None
+    settings = AwqConfig.from_dict(saved)
+    suits = settings.format == "gemm" and settings.bits == 4 and settings.group_size in (-1, 32, 64, 128)
+    return AwqConfig(backend=AwqBackend.GEMM_TRITON) if suits else None
+
+
+def _with_adapter(model: Any, folder: Path) -> Any:
+    """Merge an adapter into float weights. On quantized ones it stays beside them, as in QLoRA."""
+    from peft import PeftConfig, PeftModel
+
+    config = PeftConfig.from_pretrained(str(folder))
+    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+        raise UserError(f"The adapter in {folder} acts on the prompt. Only adapters of weights can be run.")
+    config.inference_mode = True
+    embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
+    try:
+        adapted = PeftModel(model, config)
+        report = adapted.load_adapter(str(folder), "default")
+    except (RuntimeError, ValueError) as error:
+        cause = " ".join(str(error).splitlines()[:2])
+        raise UserError(f"The adapter in {folder} does not fit this model: {cause}") from None
+    if stray := [*report.missing_keys, *report.unexpected_keys]:
+        raise UserError(f"The adapter in {folder} does not fit this model: {stray[0]} has no counterpart.")
+    if getattr(model, "is_quantized", False):
+        return adapted.get_base_model()
+    wrapped = (model.get_input_embeddings(), model.get_output_embeddings()) != (embeddings, head)
+    if wrapped and head.weight is embeddings.weight:  # merging into one would change the other too
+        head.weight = torch.nn.Parameter(head.weight.detach().clone())
+        model.config.tie_word_embeddings = False
+    return adapted.merge_and_unload()

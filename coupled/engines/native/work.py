@@ -1,0 +1,69 @@
+"""What passes between the engine and a runner, in tokens."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from coupled.records.generation import Draw
+
+if TYPE_CHECKING:
+    import torch
+
+    from coupled.engines.endings import Endings
+    from coupled.sampling.sampler import Sampler
+
+
+class Work(NamedTuple):
+    """One prompt, and the draws that it still needs."""
+
+    index: int  # type: ignore[assignment]
+    question_id: str
+    tokens: np.ndarray
+    stops: tuple[str, ...]
+    draws: list[tuple[int, Draw]]  # each with its place in the request
+
+
+class Finished(NamedTuple):
+    work: Work
+    draw: int
+    tokens: list[int]
+    logprobs: list[float]
+    tops: list[int]
+    stopped: bool  # or else it ran out of tokens
+
+
+class ForcedSequence(NamedTuple):
+    """Given tokens, of which those from `first` on need their logits."""
+
+    tokens: np.ndarray
+    first: int
+
+
+class Span(NamedTuple):
+    """Consecutive rows of logits: those of positions `start` to `stop` in one sequence."""
+
+    sequence: int
+    start: int
+    stop: int
+
+
+class Limits(NamedTuple):
+    rows: int  # decoded together
+    tokens: int  # prefilled together
+    memory: float  # the share of free memory that the KV cache may take
+
+    def halved(self) -> "Limits":
+        return Limits(max(1, self.rows // 2), max(16, self.tokens // 2), self.memory / 2)
+
+
+class Runner(Protocol):
+    """Both methods do best on input that is sorted by its tokens, so that prefixes are neighbours."""
+
+    def generate(
+        self, works: Sequence[Work], sampler: "Sampler", endings: "Endings", limits: Limits
+    ) -> Iterator[Finished]: ...
+
+    def logits(
+        self, sequences: Sequence[ForcedSequence], limits: Limits
+    ) -> Iterator[tuple[list[Span], "torch.Tensor"]]: ...

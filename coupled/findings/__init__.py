@@ -1,1 +1,0 @@
-"""Tables of findings: the statistics applied to a frame of results."""

@@ -1,1 +1,0 @@
-"""A pairwise judge for open-ended responses."""

@@ -1,0 +1,1 @@
+"""Plain records and names, errors and digests. Nothing here imports a third-party package."""

@@ -1,0 +1,103 @@
+"""What the engine takes and gives. Imports no torch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from coupled.records.sampling import Sampling
+
+QUANTIZATIONS = ("none", "rtn8", "rtn6", "rtn4", "bnb8", "bnb4", "awq")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Weights with a quantization."""
+
+    name: str
+    path: str  # a hub name or a folder; for `awq`, the AWQ checkpoint
+    revision: str | None = None
+    adapter: str | None = None
+    adapter_revision: str | None = None
+    gguf_file: str | None = None
+    quantization: str = "none"
+    chat: bool | None = None  # use the chat template; None: if there is one
+    template_args: dict[str, Any] = field(default_factory=dict, hash=False)
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    dtype: str = "auto"  # or float32, bfloat16, float16
+    device: str = "auto"  # or cpu, cuda
+    max_rows: int | None = None  # a cap on the rows decoded together; None follows free memory
+    merge_rows: bool | None = None  # compute rows with the same text once; None: on a CPU only
+    fast: bool = True  # False takes the stock transformers path
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One prompt, before any model's template or tokenizer."""
+
+    messages: tuple[tuple[str, str], ...]  # (role, content), for a model with a chat template
+    text: str  # the same prompt as plain text, for a base model
+    stop: tuple[str, ...] = ()  # these end a base model's completion, never a chat reply
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One response to make."""
+
+    sampling: Sampling
+    stream: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """All the draws on one prompt, which is prefilled once for them."""
+
+    question_id: str
+    prompt: Prompt
+    draws: tuple[Draw, ...]
+
+
+@dataclass(frozen=True)
+class Response:
+    text: str  # without the end token or the stop string
+    token_ids: list[int]  # with the end token, if one came
+    logprobs: list[float]  # under the sampling distribution, so 0 when greedy
+    top_ids: list[int]  # the model's likeliest token at each step
+    finish_reason: str  # "stop" or "length"
+    chat: bool
+    thinking_open: bool  # the template opened a thinking block
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """Tokens to score by teacher forcing."""
+
+    sampling: Sampling
+    token_ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ScoreRequest:
+    question_id: str
+    prompt: Prompt
+    continuations: tuple[Continuation, ...]
+
+
+@dataclass(frozen=True)
+class TokenScores:
+    logprobs: list[float]  # minus infinity for a token that top-p or top-k removes
+    top_ids: list[int]
+
+
+@dataclass(frozen=True)
+class LabelRequest:
+    """Asks for the probability that a one-token reply chooses each option."""
+
+    question_id: str
+    prompt: Prompt
+    sampling: Sampling
+    labels: tuple[str, ...]
+    options: tuple[str, ...] = ()  # their texts, in the order shown: "Mars" is an answer as much as "B"

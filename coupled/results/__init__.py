@@ -1,1 +1,0 @@
-"""The row schema, the local store, its wandb mirror and importers."""

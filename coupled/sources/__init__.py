@@ -1,0 +1,1 @@
+"""Anything becomes rows: studies, tables, and the logs of other tools."""

@@ -1,0 +1,111 @@
+"""Finds the logs of other evaluation tools, and makes one table of them."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from coupled.records.errors import UserError, note
+from coupled.records.wording import listing
+from coupled.sources import inspect_log, lm_eval
+from coupled.sources.log_settings import COLUMNS, LOADED_AS, SETUP, SOLVER, TASK_SETUP, differing
+from coupled.store.rows import TEXT, normalize, to_labels
+
+_PEEK = 2**20  # a first record holds a few-shot prompt for each option
+_SERIES = ["dataset", "format", "model"]
+
+
+def find_logs(path: Path) -> list[Path]:
+    """The logs that a file or a folder stands for; none if it is something else."""
+    if path.is_dir():
+        return [file for file in sorted(path.rglob("*")) if file.is_file() and _is_log(file)]
+    if lm_eval.is_results(_start(path)):
+        return lm_eval.samples_beside(path)
+    return [path] if _is_log(path) else []
+
+
+def read_logs(paths: Sequence[Path], text: bool) -> pd.DataFrame:
+    rows = pd.concat([_read_log(path, text) for path in paths], ignore_index=True)
+    return _name_variants(rows.drop_duplicates([*_SERIES, "run", "question_id", "seed"], keep="last"))
+
+
+def _name_variants(rows: pd.DataFrame) -> pd.DataFrame:
+    """Both tools call a model the same when it is quantized, on another server, or under another solver.
+
+    A solver that changes along with the task's arguments follows from them, and makes no variant.
+    """
+    same_task = [*_SERIES, "subject", LOADED_AS, SETUP, TASK_SETUP]
+    solved = rows.groupby(same_task, sort=False)[SOLVER].transform("nunique") > 1
+    loaded = rows.groupby(_SERIES)[LOADED_AS].transform("nunique") > 1
+    names = rows["model"].copy()
+    for _, own in rows.groupby(["dataset", "model"]):
+        if (by_solver := solved[own.index].any()) or loaded[own.index].any():
+            keys = [LOADED_AS, SOLVER] if by_solver else [LOADED_AS]
+            names[own.index] += "@" + own.groupby(keys, sort=False)["run"].transform("min")
+            note(
+                f"Logs of one model that differ in {listing(sorted(_differences(own, keys)))} count as "
+                f"different models, each named after its run: {listing(names[own.index].unique())}."
+            )
+    return rows.assign(model=names)
+
+
+def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """Make seeds of a model's epochs and repeated logs, provided that those were run alike."""
+    rows = rows.sort_values([*_SERIES, "run", "seed", "question_id"], ignore_index=True)
+    distinct = rows[[*_SERIES, "subject", "run", *COLUMNS]].drop_duplicates()
+    for (dataset, _, model), own in distinct.groupby(_SERIES):
+        if apart := _setups_differ(own):
+            raise UserError(
+                f"The logs of {model} on {dataset} were made with different prompts or generation settings "
+                f"({listing(sorted(apart))}), which must not be mixed. Give only one kind, or choose with "
+                f"--where run=...; its runs are: {listing(own['run'].unique())}."
+            )
+    for (dataset, _), own in distinct.groupby(["dataset", "format"]):
+        if apart := _setups_differ(own) - {lm_eval.TEMPLATE}:  # each model has a template of its own
+            note(
+                f"The logs on {dataset} differ in prompt or generation settings, not only in the model: "
+                f"{listing(sorted(apart))}."
+            )
+    rows["seed"] = rows.groupby([*_SERIES, "question_id"]).cumcount()
+    for name in {"question", "target"} & set(rows.columns):
+        rows[name] = to_labels(rows[name])
+    return normalize(rows.drop(columns=COLUMNS))
+
+
+def _setups_differ(rows: pd.DataFrame) -> set[str]:
+    by_subject = (_differences(own, [SOLVER, TASK_SETUP]) for _, own in rows.groupby("subject"))
+    return _differences(rows, [SETUP]).union(*by_subject)
+
+
+def _differences(rows: pd.DataFrame, columns: Iterable[str]) -> set[str]:
+    return {name for column in columns for name in differing(rows[column])}
+
+
+def _read_log(path: Path, text: bool) -> pd.DataFrame:
+    read = lm_eval.read_samples if lm_eval.is_samples(_start(path)) else inspect_log.read_log
+    try:
+        rows = read(path).assign(mode="unknown", sampling="unknown")
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{path} looks like a log of lm_eval or Inspect, but has an unknown layout ({error!r}). "
+            "Write its scores as a table with the columns model, question_id and score."
+        ) from None
+    if text and "options" not in rows:
+        rows["options"] = [()] * len(rows)
+    return rows if text else rows.drop(columns=list(TEXT), errors="ignore")
+
+
+def _is_log(path: Path) -> bool:
+    start = _start(path)
+    return path.suffix == ".eval" or lm_eval.is_samples(start) or inspect_log.is_json_log(start)
+
+
+def _start(path: Path) -> str:
+    """The ASCII of a JSON file's beginning, in any encoding; empty for other files."""
+    if path.suffix.lower() not in (".json", ".jsonl"):
+        return ""
+    try:
+        with path.open("rb") as file:
+            return file.read(_PEEK).replace(b"\0", b"").decode("ascii", "ignore").lstrip()
+    except OSError:
+        return ""  # the table reader will say why

@@ -1,0 +1,153 @@
+"""What was asked of a study, and whether it is whole.
+
+A sweep records its request before it starts any work, so a failure needs no record of its own: whatever
+was asked for and is not there is a gap. The engine ends short responses first, so the finished part of
+a run is no fair sample, and a study with a gap gets no verdict.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import pandas as pd
+
+from coupled.records.errors import note
+from coupled.records.runs import Run
+from coupled.records.wording import counted, listing
+from coupled.store.rows import SETTING, spread
+from coupled.store.where import Where, passes
+
+UNFINISHED, UNGRADED, REPLACED, UNPLANNED = "unfinished", "ungraded", "replaced", "unplanned"
+_WORDS = {
+    UNFINISHED: "samples still to come",
+    UNGRADED: "grades still to come",
+    REPLACED: "results of weights that have since been replaced",
+    UNPLANNED: "files whose sweep failed before it stored a run",
+}
+_NAMING_WEIGHTS = {"weights", "run", "revision"}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a study wants of one run.
+
+    A run with no dataset stands for a variant whose files a sweep has met, but has made no plan for.
+    """
+
+    run: Run
+    samples: int
+    time: float = 0.0  # of the latest request; 0 for a run that format 1 stored with none
+    grader: str | None = ""  # the version whose grades are wanted; empty for any, None for none
+    retired: bool = False
+    started: bool = False  # known to have samples, though the source may not hold them
+    origin: str = ""  # where the weights are from, if that is not what their name says
+    questions: frozenset[str] | None = field(default=None, repr=False)  # only these count, if known
+
+
+class Gap(NamedTuple):
+    model: str
+    dataset: str  # empty for all
+    mode: str
+    kind: str
+
+
+def find_gaps(asked: Sequence[Asked], rows: pd.DataFrame, where: Where, source: str) -> list[Gap]:
+    """What stands between a source and a verdict on the runs that pass a filter. It is also noted.
+
+    `rows` are all that the source has of these runs, with the columns `run`, `grader` and `graded`.
+    """
+    stored = rows["run"].value_counts()
+    graded = rows.loc[rows["graded"], ["run", "grader"]].value_counts()
+    live = sorted((each for each in asked if not each.retired), key=lambda each: each.time)
+    weights = {each.run.model: each.run.weights for each in live if each.run.dataset}
+    overtaken = _overtaken(live)
+    gaps: dict[str, list[Asked]] = {kind: [] for kind in _WORDS}
+    for each in live:
+        run = each.run
+        if not passes(_config(run), where):
+            continue
+        count = stored.get(run.key, 0)
+        if not run.dataset:
+            gaps[UNPLANNED] += [] if run.key in overtaken else [each]
+        elif run.weights != weights[run.model] and _NAMING_WEIGHTS.isdisjoint(where):
+            gaps[REPLACED] += [each] if count else []
+        elif count < each.samples:
+            # A run that never began, such as one too long for the model, lapses once it is asked anew.
+            gaps[UNFINISHED] += [] if run.key in overtaken and not (count or each.started) else [each]
+        elif each.grader and graded.get((run.key, each.grader), 0) < each.samples:
+            gaps[UNGRADED].append(each)
+    for kind, own in gaps.items():
+        if own:
+            runs = counted(len(own), "variant" if kind == UNPLANNED else "unfinished run")
+            note(
+                f"{source} has {runs} ({listing(sorted({each.run.model for each in own}))}), with "
+                f"{_WORDS[kind]}. Run the same sweep again, or give them up with `analyze.py retire`."
+            )
+    found = (_gap(each.run, kind) for kind, own in gaps.items() for each in own if each.grader is not None)
+    return list(dict.fromkeys(found))
+
+
+def describe_gaps(gaps: Collection[Gap]) -> str:
+    by_kind: dict[str, set[str]] = {}
+    for gap in gaps:
+        by_kind.setdefault(gap.kind, set()).add(f"{gap.model} on {gap.dataset}" if gap.dataset else gap.model)
+    return "; ".join(f"{_WORDS.get(kind, kind)} ({listing(sorted(own))})" for kind, own in by_kind.items())
+
+
+def selected(asked: Sequence[Asked], where: Where) -> list[Asked]:
+    """The runs that count, and whose settings pass a filter."""
+    live = [each for each in asked if each.run.dataset and not each.retired]
+    configs = [each.run.config() for each in live]
+    blank = {key: None for config in configs for key in config}
+    return [each for each, config in zip(live, configs, strict=True) if passes(blank | config, where)]
+
+
+def live_runs(asked: Sequence[Asked], source: str) -> list[Run]:
+    """The runs that count, and a note of those that were retired."""
+    if retired := [each.run for each in asked if each.retired and each.run.dataset]:
+        models = listing(sorted({run.model for run in retired}))
+        note(f"Left out {counted(len(retired), 'retired run')} of {source} ({models}).")
+    return [each.run for each in asked if each.run.dataset and not each.retired]
+
+
+def with_requests(rows: pd.DataFrame, asked: Sequence[Asked]) -> pd.DataFrame:
+    """The rows with the columns that tell a later reader, as of an export, what was asked of them."""
+    keys, codes = rows["run"].cat.categories, rows["run"].array.codes
+    by_key = {each.run.key: each for each in asked}
+    own = [by_key[key] for key in keys]
+    for model, origin in dict.fromkeys((each.run.model, each.origin) for each in own if each.origin):
+        note(f"{model} ran with {origin}, in place of what its config names.")
+    runs = pd.DataFrame([each.run.config() | {"samples": each.samples} for each in own])
+    totals = runs.groupby(["model", *SETTING])["samples"].transform("sum").to_numpy()
+    return rows.assign(template_digest=spread(runs["template"], codes), samples_asked=totals[codes])
+
+
+def _config(run: Run) -> Mapping[str, object]:
+    config = run.config()
+    return config if run.dataset else {key: config[key] for key in ("model", "base", "weights")}
+
+
+def _overtaken(live: Sequence[Asked]) -> set[str]:
+    """The keys of the runs whose variant has been asked for since, with other settings or files."""
+    seen: set[tuple[object, ...]] = set()
+    keys = set()
+    for _, group in groupby(reversed(live), lambda each: each.time):
+        runs = [each.run for each in group]
+        for run in runs:
+            # Files that were refused under one name may be given another.
+            own = [_slot(run)] if run.dataset else [(run.model,), (run.weights, run.quantization)]
+            keys |= set() if seen.isdisjoint(own) else {run.key}
+        seen.update((run.model,) for run in runs)
+        seen.update(
+            own for run in runs if run.dataset for own in (_slot(run), (run.weights, run.quantization))
+        )
+    return keys
+
+
+def _slot(run: Run) -> tuple[object, ...]:
+    return run.model, run.dataset, run.mode, run.seed
+
+
+def _gap(run: Run, kind: str) -> Gap:
+    return Gap(run.model, run.dataset, run.mode if run.dataset else "", kind)

@@ -1,0 +1,313 @@
+"""A study's folder: the truth about what has been generated, graded and judged.
+
+Every `add_` call writes one part and returns once it is on disk. Nothing is ever changed in place:
+where two rows have one key, the newer one wins on reading.
+"""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from coupled.files.atomic import write_atomic
+from coupled.graders.protocol import Grade
+from coupled.records.digest import digest
+from coupled.records.errors import UserError
+from coupled.records.question import Question
+from coupled.records.runs import FORMAT_VERSION, CrossScore, Run, Sample, grading_basis
+from coupled.store.parts import DAMAGED, read_columns, read_parts, set_aside, write_part
+from coupled.store.schemas import SCHEMAS, join_tables, to_table
+
+MARKER = "study.json"
+_SAMPLE_FIELDS = [field.name for field in fields(Sample)]
+T = TypeVar("T")
+Shown = tuple[str, str, str]  # a format's name, a question's id, and the hash of a prompt made of the two
+
+
+class Store:
+    """Opening one writes nothing; the folder is made by the first write."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        if self.folder.exists() and not self.folder.is_dir():
+            raise UserError(f"{self.folder} is a file, and a study is a folder. Give another path.")
+        if self.exists():
+            check_format(self.format(), str(self.folder))
+
+    def exists(self) -> bool:
+        return (self.folder / MARKER).exists()
+
+    def raise_format(self, version: int) -> None:
+        """Call it before storing what the readers of a lower format would misread."""
+        if version > (self.format() if self.exists() else 1):
+            write_atomic(self.folder / MARKER, json.dumps({"format": version}) + "\n")
+
+    def damaged(self) -> list[Path]:
+        """The files that have been set aside."""
+        return sorted((self.folder / DAMAGED).glob("*"))
+
+    def resolve_once(self, name: str, make: Callable[[], T]) -> T:
+        """The JSON value recorded under a name, made if there is none. The first writer wins."""
+        while (value := self.resolved(name)) is None:
+            made = make()
+            if made is None:
+                return made
+            path = self._ready("resolved") / f"{digest(name)}.json"
+            draft = path.with_name(f".{secrets.token_hex(8)}")
+            write_atomic(draft, json.dumps({"name": name, "value": made, "check": digest(made)}))
+            try:
+                os.link(draft, path)  # unlike a rename, this fails if another writer came first
+            except OSError:
+                if not path.exists():  # the file system has no hard links
+                    draft.rename(path)
+            draft.unlink(missing_ok=True)
+        return value
+
+    def resolved(self, name: str) -> Any:
+        """What `resolve_once` recorded, or None."""
+        path = self.folder / "resolved" / f"{digest(name)}.json"
+        try:
+            record = json.loads(path.read_bytes())
+            if record["check"] == digest(record["value"]):
+                return record["value"]
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            pass
+        set_aside(path)
+        return None
+
+    def add_runs(self, runs: Iterable[Run]) -> None:
+        stored = {row["key"]: row["run"] for row in self._rows("runs")}
+        runs = list(runs)
+        self.raise_format(max((run.least_format for run in runs), default=1))
+        given = {run.key: _json(run.to_dict()) for run in runs}
+        self._add("runs", [{"key": key, "run": run} for key, run in given.items() if stored.get(key) != run])
+
+    def runs(self) -> dict[str, Run]:
+        """By key, in the order in which they were first added."""
+        stored = {row["key"]: row["run"] for row in self._rows("runs")}
+        return {key: Run.from_dict(json.loads(run)) for key, run in stored.items()}
+
+    def limits(self) -> dict[str, set[int]]:
+        """By run key, each number of questions with which it was ever stored."""
+        limits: dict[str, set[int]] = {}
+        for row in self._rows("runs"):
+            limits.setdefault(row["key"], set()).add(json.loads(row["run"])["questions"])
+        return limits
+
+    def add_requests(self, events: Sequence[Mapping[str, Any]]) -> None:
+        self._add("requests", events)
+
+    def set_questions(self, dataset: str, questions: Iterable[Question], all_ids: Collection[str]) -> None:
+        """Add or update questions. Those not among `all_ids` have left the source, and retire."""
+        stored = self._question_rows(dataset)
+        present = set(all_ids)
+        rows = {key: {**row, "retired": key not in present} for key, row in stored.items()}
+        given = to_table("questions", [_question_row(dataset, question) for question in questions])
+        rows.update((row["question_id"], row) for row in given.to_pylist())
+        self._add("questions", [row for key, row in rows.items() if stored.get(key) != row])
+        self.set_fact(dataset, "size", len(present))
+
+    def questions(self, dataset: str, retired: bool = False) -> dict[str, Question]:
+        """By id, in subset order. Those that have retired come only if asked for."""
+        rows = [row for row in self._question_rows(dataset).values() if retired or not row["retired"]]
+        rows.sort(key=lambda row: (row["place"], row["question_id"]))
+        return {row["question_id"]: _question(row) for row in rows}
+
+    def set_outdated(self, dataset: str, prompts: Iterable[Shown]) -> None:
+        """Name the prompts that the source would no longer give. Their samples do not count."""
+        self.set_fact(dataset, "outdated", sorted(prompts))
+
+    def outdated(self, dataset: str) -> set[Shown]:
+        return set(map(tuple, self.facts().get(dataset, {}).get("outdated", ())))
+
+    def add_samples(self, samples: Iterable[Sample]) -> None:
+        rows = [
+            {**vars(s), "sample": s.id, "tokens": len(s.token_ids), "logprob": s.logprob} for s in samples
+        ]
+        self._add("samples", rows)
+
+    def samples(self, run_keys: Collection[str] | None = None) -> list[Sample]:
+        """The newest sample of each run and question, retired questions included."""
+        return _newest_samples(self.read("samples", _SAMPLE_FIELDS, _among("run", run_keys)))
+
+    def done(self, run_keys: Collection[str]) -> dict[str, dict[str, str]]:
+        """Run key -> question id -> prompt hash. A sample with another hash than today's is stale."""
+        done: dict[str, dict[str, str]] = {key: {} for key in run_keys}
+        table = self.read("samples", ["run", "question_id", "prompt_hash"], ("run", run_keys))
+        for batch in table.to_batches():
+            for run, question_id, prompt_hash in zip(*batch.to_pydict().values(), strict=True):
+                done[run][question_id] = prompt_hash
+        return done
+
+    def add_grades(
+        self,
+        version: str,
+        samples: Sequence[Sample],
+        grades: Sequence[Grade],
+        questions: Mapping[str, Question],
+    ) -> None:
+        """One grade for each sample. They count while `version` is the one given to `set_grader`."""
+        bases = {key: grading_basis(questions[key]) for key in {sample.question_id for sample in samples}}
+        rows = [
+            {"sample": sample.id, "grader": version, "basis": bases[sample.question_id]}
+            | {"answer": grade.answer, "score": grade.score}
+            | {f"extra.{name}": float(value) for name, value in grade.extras.items()}
+            for sample, grade in zip(samples, grades, strict=True)
+        ]
+        self._add("grades", rows)
+
+    def ungraded(self, dataset: str, version: str, run_keys: Collection[str] | None = None) -> list[Sample]:
+        """The samples that lack a grade from this grader version for today's target."""
+        lacking = self._lacking(dataset, version, run_keys)
+        if not lacking:
+            return []
+        table = self.read(
+            "samples", ["sample", *_SAMPLE_FIELDS], ("run", lacking["run"].unique().to_pylist())
+        )
+        return _newest_samples(
+            table.filter(pc.is_in(table["sample"], lacking["sample"])).select(_SAMPLE_FIELDS)
+        )
+
+    def ungraded_runs(self, dataset: str, version: str) -> list[str]:
+        """The keys of the runs that have such samples."""
+        return sorted(self._lacking(dataset, version, None)["run"].unique().to_pylist())
+
+    def set_grader(self, dataset: str, spec: Mapping[str, Any], version: str) -> None:
+        """Make this version's grades the ones that count. When grading again, call it last."""
+        self.set_fact(dataset, "grader", {"spec": dict(spec), "version": version})
+        self.set_fact(dataset, "next_grader", None)
+
+    def ask_grader(self, dataset: str, version: str) -> None:
+        """Until `set_grader` is called, the grades of another version leave a gap in the study."""
+        current = self.grader(dataset)
+        self.set_fact(dataset, "next_grader", version if current and current[1] != version else None)
+
+    def grader(self, dataset: str) -> tuple[dict[str, Any], str] | None:
+        """The spec and the version of the grader whose grades count."""
+        grader = self.facts().get(dataset, {}).get("grader")
+        return (grader["spec"], grader["version"]) if grader else None
+
+    def set_fact(self, dataset: str, name: str, value: Any) -> None:
+        if _json(self.facts().get(dataset, {}).get(name)) != _json(value):
+            self._add("datasets", [{"dataset": dataset, "name": name, "value": _json(value)}])
+
+    def facts(self) -> dict[str, dict[str, Any]]:
+        """Dataset -> name -> the newest JSON value, such as its `grader` and its `size`."""
+        facts: dict[str, dict[str, Any]] = {}
+        for row in self._rows("datasets"):
+            facts.setdefault(row["dataset"], {})[row["name"]] = json.loads(row["value"])
+        return facts
+
+    def add_cross(self, scores: Iterable[CrossScore]) -> None:
+        self._add("cross", [vars(score) for score in scores])
+
+    def cross(self, scorers: Collection[str] | None = None) -> dict[tuple[int, str], CrossScore]:
+        """By sample id and the scorer's run key."""
+        rows = self._rows("cross", _among("scorer", scorers))
+        return {(row["sample"], row["scorer"]): CrossScore(**row) for row in rows}
+
+    def add_verdicts(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._add("verdicts", rows)
+
+    def read(
+        self, kind: str, columns: Sequence[str], among: tuple[str, Collection[Any]] | None = None
+    ) -> pa.Table:
+        """Raw rows, oldest first and with repeats. `among` is a column and the values to keep."""
+        values = pa.array(list(among[1]), SCHEMAS[kind].field(among[0]).type) if among else None
+
+        def read_part(part: pq.ParquetFile) -> pa.Table | None:
+            if among is None:
+                return read_columns(part, columns)
+            mask = pc.is_in(read_columns(part, [among[0]])[among[0]], values)
+            return read_columns(part, columns).filter(mask) if pc.any(mask).as_py() else None
+
+        return join_tables(kind, read_parts(self.folder / kind, read_part), columns)
+
+    def _lacking(self, dataset: str, version: str, run_keys: Collection[str] | None) -> pa.Table:
+        keys = [key for key, run in self.runs().items() if run.dataset == dataset]
+        keys = [key for key in keys if run_keys is None or key in run_keys]
+        samples = self.read("samples", ["run", "question_id", "sample"], ("run", keys))
+        questions = self.read("questions", ["question_id", "basis", "retired"], ("dataset", [dataset]))
+        questions = _newest(questions, ["question_id"]).filter(~pc.field("retired"))
+        current = _newest(samples, ["run", "question_id"]).join(questions, "question_id", join_type="inner")
+        grades = self.read("grades", ["sample", "basis"], ("grader", [version]))
+        return current.join(grades, ["sample", "basis"], join_type="left anti")
+
+    def _rows(self, kind: str, among: tuple[str, Collection[Any]] | None = None) -> list[dict[str, Any]]:
+        return self.read(kind, SCHEMAS[kind].names, among).to_pylist()
+
+    def _question_rows(self, dataset: str) -> dict[str, dict[str, Any]]:
+        return {row["question_id"]: row for row in self._rows("questions", ("dataset", [dataset]))}
+
+    def _add(self, kind: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            write_part(self._ready(kind), to_table(kind, rows))
+
+    def _ready(self, kind: str) -> Path:
+        try:
+            (self.folder / kind).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {self.folder}: {error.strerror}. What was saved is whole; "
+                "mend that or choose another folder, and run the same command again."
+            ) from error
+        if not self.exists():
+            write_atomic(self.folder / MARKER, json.dumps({"format": 1}) + "\n")
+        return self.folder / kind
+
+    def format(self) -> int:
+        try:
+            return int(json.loads((self.folder / MARKER).read_bytes())["format"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{self.folder / MARKER} cannot be read, so the study's format is unknown. If this version "
+                f'of coupled wrote the study, put {{"format": {FORMAT_VERSION}}} in that file.'
+            ) from error
+
+
+def check_format(version: int, what: str) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{what} has format {version}, and this version of coupled reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade coupled to open it."
+        )
+
+
+def _among(column: str, values: Collection[str] | None) -> tuple[str, Collection[str]] | None:
+    return None if values is None else (column, values)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _newest(table: pa.Table, keys: list[str]) -> pa.Table:
+    """The last row for each key."""
+    numbered = table.append_column("row", pa.array(np.arange(len(table))))
+    return table.take(numbered.group_by(keys).aggregate([("row", "max")])["row_max"])
+
+
+def _newest_samples(table: pa.Table) -> list[Sample]:
+    return list({(row["run"], row["question_id"]): Sample(**row) for row in table.to_pylist()}.values())
+
+
+def _question_row(dataset: str, question: Question) -> dict[str, Any]:
+    names = {"dataset": dataset, "question_id": question.id, "question": question.text}
+    grading = {"meta": _json(question.meta), "basis": grading_basis(question), "retired": False}
+    return vars(question) | names | grading
+
+
+def _question(row: dict[str, Any]) -> Question:
+    same = {name: row[name] for name in ("passage", "target", "subject", "group", "place")}
+    options, meta = tuple(row["options"]), json.loads(row["meta"])
+    return Question(row["question_id"], row["question"], options=options, meta=meta, **same)

@@ -1,0 +1,185 @@
+"""Grades stored samples: as they are generated, afterwards, or all over again."""
+
+import math
+import queue
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from string import ascii_uppercase
+from typing import Self
+
+from coupled.graders.protocol import Grade, Grader, Reply
+from coupled.graders.registry import Spec, check_grader, check_questions, make_grader, read_spec
+from coupled.records.errors import UserError
+from coupled.records.question import Question
+from coupled.records.runs import Run, Sample
+from coupled.store.folder import Store
+from coupled.tasks.formats import PromptFormat, present
+
+SAMPLES_AT_ONCE = 20_000  # bounds the memory, and the work that an interruption loses
+
+Questions = Mapping[str, Question]
+
+
+def grade_study(
+    store: Store,
+    specs: Mapping[str, Spec] | None = None,
+    again: bool = False,
+    advance: Callable[[int], object] = lambda count: None,
+) -> dict[str, int]:
+    """Grade what lacks a current grade, or with `again` all. Gives the count for each dataset.
+
+    `specs` names the datasets and their graders; by default, those that the study records. A new
+    grader's grades count only once they are all there.
+    """
+    runs = store.runs()
+    if specs is None:
+        specs = {
+            name: stored_spec(store, name) for name in dict.fromkeys(run.dataset for run in runs.values())
+        }
+    counts = dict.fromkeys(specs, 0)
+    for dataset, spec in specs.items():
+        questions = store.questions(dataset)
+        check_questions(spec, questions.values())
+        with closing(make_grader(spec)) as grader:
+            store.ask_grader(dataset, grader.version)
+            wanted = set(runs if again else store.ungraded_runs(dataset, grader.version))
+            keys = [key for key, run in runs.items() if run.dataset == dataset and key in wanted]
+            for batch in _batches(keys, max(SAMPLES_AT_ONCE // max(len(questions), 1), 1)):
+                samples = store.samples(batch) if again else store.ungraded(dataset, grader.version, batch)
+                samples = [sample for sample in samples if sample.question_id in questions]
+                grades = grade_samples(grader, runs, questions, samples)
+                store.add_grades(grader.version, samples, grades, questions)
+                counts[dataset] += len(samples)
+                advance(len(samples))
+            store.set_grader(dataset, spec, grader.version)
+    return counts
+
+
+def ask_grader(store: Store, dataset: str, spec: Spec) -> None:
+    """Refuse a grader that cannot work here, and have the study wait for the grades of one that can.
+
+    It also waits for the user's own function if that cannot be loaded, as an edit may have broken it.
+    """
+    custom = read_spec(spec)[0] == "custom"
+    try:
+        version = check_grader(spec)
+    except UserError:
+        if custom:
+            store.ask_grader(dataset, "unloaded")
+        raise
+    store.ask_grader(dataset, version)
+
+
+def stored_spec(store: Store, dataset: str, changes: Spec | None = None) -> Spec:
+    """The grader that a study records, with the user's changes.
+
+    A study may come from anyone, so it can neither name code to import nor turn off the sandbox.
+    """
+    changes = dict(changes or {})
+    recorded = store.grader(dataset)
+    name, spec = read_spec(recorded[0]) if recorded else (None, {})
+    wanted = changes.get("name", "custom" if "_target_" in changes else name)
+    if wanted is None:
+        raise UserError(f"The study records no grader for {dataset}. Name one, as in --set name=choice.")
+    target = spec.pop("_target_", None)
+    spec.pop("unsafe", None)
+    if wanted == name == "custom" and "_target_" not in changes:
+        raise UserError(
+            f"{dataset} was graded by the function {target!r}, and code that a study names is never imported "
+            "unasked. If you trust it, name it yourself with --set _target_=MODULE.FUNCTION."
+        )
+    same = wanted == name and changes.get("_target_") == target
+    return {"name": wanted, **(spec if same else {}), **changes}
+
+
+class BackgroundGrader:
+    """Grades and stores samples in a thread, while the caller goes on generating.
+
+    Leaving the `with` block waits for the grades, and raises the grader's error if there was one.
+    An error never interrupts generation: the samples are stored, and can be graded later.
+    """
+
+    def __init__(self, store: Store, spec: Spec, questions: Questions) -> None:
+        self._store, self._spec, self._questions = store, spec, questions
+        self._waiting: queue.SimpleQueue[tuple[Run, Sequence[Sample]] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="grader", daemon=True)
+        self._error: Exception | None = None
+
+    def __enter__(self) -> Self:
+        self._grader = make_grader(self._spec)
+        self._thread.start()
+        return self
+
+    def submit(self, run: Run, samples: Sequence[Sample]) -> None:
+        if self._error is None:
+            self._waiting.put((run, list(samples)))
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        self._waiting.put(None)
+        try:
+            if kind is None or issubclass(kind, Exception):  # Ctrl-C does not wait
+                self._thread.join()
+        finally:
+            self._grader.close()
+        if self._error and kind is None:
+            raise self._error
+
+    def _work(self) -> None:
+        try:
+            done = False
+            while not done:
+                items = [self._waiting.get()]
+                while not self._waiting.empty():
+                    items.append(self._waiting.get())
+                done = None in items
+                self._save([item for item in items if item])
+        except Exception as error:
+            self._error = error
+
+    def _save(self, items: list[tuple[Run, Sequence[Sample]]]) -> None:
+        runs = {run.key: run for run, _ in items}
+        samples = [sample for _, some in items for sample in some]
+        grades = grade_samples(self._grader, runs, self._questions, samples)
+        self._store.add_grades(self._grader.version, samples, grades, self._questions)
+        for dataset in {run.dataset for run in runs.values()}:
+            if self._store.grader(dataset) is None:  # another grader stays until `grade_study` is through
+                self._store.set_grader(dataset, self._spec, self._grader.version)
+
+
+def grade_samples(
+    grader: Grader, runs: Mapping[str, Run], questions: Questions, samples: Sequence[Sample]
+) -> list[Grade]:
+    """One grade for each sample, read under the labels and the order that its run showed."""
+    formats = {key: PromptFormat.from_axes(runs[key].axes) for key in {sample.run for sample in samples}}
+    replies = [_reply(sample, questions[sample.question_id], formats[sample.run]) for sample in samples]
+    exact = [runs[sample.run].mode == "exact" for sample in samples]
+    written = [reply for reply, is_exact in zip(replies, exact, strict=True) if not is_exact]
+    grades = iter(grader.grade(written) if written else [])
+    return [
+        _exact_grade(reply, sample.label_probabilities) if is_exact else next(grades)
+        for sample, reply, is_exact in zip(samples, replies, exact, strict=True)
+    ]
+
+
+def _reply(sample: Sample, question: Question, shown_as: PromptFormat) -> Reply:
+    labels, order = present(question, shown_as) if question.options else ((), ())
+    return Reply(
+        question, sample.text, sample.finish_reason, sample.chat, sample.thinking_open, labels, order
+    )
+
+
+def _exact_grade(reply: Reply, shown: Sequence[float]) -> Grade:
+    """The score is the chance of the right label, and the answer is the likeliest option."""
+    chances = {ascii_uppercase[index]: chance for index, chance in zip(reply.order, shown, strict=True)}
+    likeliest = max(chances, key=chances.__getitem__)
+    target = reply.question.target
+    return Grade(
+        likeliest if chances[likeliest] > 0 else None,
+        None if target is None else min(chances[target], 1.0),
+        {"no_option": max(1 - math.fsum(shown), 0.0)},
+    )
+
+
+def _batches(keys: list[str], size: int) -> Iterator[list[str]]:
+    return (keys[start : start + size] for start in range(0, len(keys), size))

@@ -1,0 +1,128 @@
+"""A study's table of requests: what sweeps have asked for, and what the user has retired."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from math import inf
+from typing import Any
+
+from coupled.records.runs import Run
+from coupled.store.asked import Asked
+from coupled.store.folder import Store
+from coupled.store.schemas import SCHEMAS
+
+Event = dict[str, Any]
+Ids = frozenset[str]  # of questions
+
+
+def read_asked(store: Store) -> list[Asked]:
+    """Every run of the study, in the order in which they were first stored."""
+    events = _events(store)  # first, as a sweep stores a run before it asks for it
+    runs, limits = store.runs(), store.limits()
+    asked = {key: Asked(run, 0) for key, run in runs.items()}
+    requests: defaultdict[str, list[Ids]] = defaultdict(list)
+    for event in events:
+        if event["event"] == "meet":
+            run = Run.from_dict(json.loads(event["detail"]))
+            asked[run.key] = Asked(run, 0, event["time"])
+        ids = frozenset(event["questions"] or ())
+        for key in filter(asked.__contains__, event["runs"] or ()):
+            if event["event"] != "ask":
+                asked[key] = replace(asked[key], retired=event["event"] == "retire")
+                continue
+            if asked[key].retired:  # it starts anew
+                requests[key], limits[key] = [], set()
+            requests[key].append(ids)
+            asked[key] = Asked(runs[key], 0, event["time"], origin=event["detail"] or "")
+
+    union = cache(frozenset[str]().union)  # many runs share their requests
+    within = cache(frozenset[str].intersection)
+    ever = {key: union(*requests[key]) for key in runs}
+    latest = {key: len(requests[key][-1]) if requests[key] else runs[key].questions for key in runs}
+    lowered = [key for key in runs if max([len(ever[key]), *limits[key]]) > latest[key]]
+    done = store.done(lowered) if lowered else {}
+    present, facts = _present(store), store.facts()
+    for key, run in runs.items():
+        live = present.get(run.dataset, frozenset())
+        samples = len(within(ever[key], live)) if requests[key] else min(run.questions, len(live) or inf)
+        if key in done:
+            have = live.intersection(done[key])
+            samples = (
+                len(_owed([within(ids, live) for ids in requests[key]], have)) if requests[key] else samples
+            )
+            # Format 1 kept only the number of questions that each sweep asked for.
+            if max(limits[key], default=0) > len(ever[key]) and len(have) not in limits[key]:
+                samples = max(samples, min(max(limits[key]), len(live)))
+        grader = _wanted_grader(facts.get(run.dataset, {}))
+        asked[key] = replace(asked[key], samples=int(samples), grader=grader, questions=ever[key] or None)
+    return list(asked.values())
+
+
+def _owed(requests: Sequence[Ids], have: Ids) -> Ids:
+    """The latest request, and each earlier one that has begun: what it left is no fair sample."""
+    settled = requests[-1].union(*(ids for ids in requests if ids <= have))
+    return settled.union(*(ids for ids in requests if (ids & have) - settled))
+
+
+def _present(store: Store) -> dict[str, Ids]:
+    """By dataset, the stored questions that its source still has."""
+    questions = store.read("questions", ["dataset", "question_id", "retired"]).to_pandas()
+    questions = questions.drop_duplicates(["dataset", "question_id"], keep="last")
+    live = questions[~questions["retired"]]
+    return {str(name): frozenset(own.tolist()) for name, own in live.groupby("dataset")["question_id"]}
+
+
+def ask(
+    store: Store,
+    runs: Mapping[str, Run],
+    questions: Mapping[str, Collection[str]],
+    origins: Mapping[str, str],
+) -> None:
+    """Store the runs, and add these questions to what is wanted of each. `origins` are by variant."""
+    before = {each.run.key: each for each in read_asked(store)}
+    store.add_runs(run for key, run in runs.items() if key not in before)
+    # What format 1 stored with no request stays in the study.
+    unasked = [key for key in runs if key in before and before[key].questions is None]
+    done = store.done([key for key in unasked if not before[key].retired]) if unasked else {}
+    alike = defaultdict(list)
+    for key, run in runs.items():
+        alike[frozenset([*questions[key], *done.get(key, ())]), origins.get(run.model)].append(key)
+    _add(
+        store,
+        [
+            {"event": "ask", "runs": keys, "questions": sorted(ids), "detail": origin}
+            for (ids, origin), keys in alike.items()
+        ],
+    )
+
+
+def meet(store: Store, variants: Iterable[Run]) -> None:
+    """Record files that have no runs yet, so that a sweep that stops before it has a plan leaves a gap."""
+    _add(store, [{"event": "meet", "detail": json.dumps(run.to_dict())} for run in variants])
+
+
+def set_retired(store: Store, keys: Sequence[str], retired: bool) -> None:
+    store.raise_format(2)  # an older release would go on counting them
+    _add(store, [{"event": "retire" if retired else "restore", "runs": list(keys)}])
+
+
+def _wanted_grader(facts: Mapping[str, Any]) -> str | None:
+    grader = facts.get("grader", {"spec": {}, "version": "unknown"})
+    return facts.get("next_grader") or (None if grader["spec"].get("name") == "none" else grader["version"])
+
+
+def _events(store: Store) -> list[Event]:
+    return store.read("requests", SCHEMAS["requests"].names).to_pylist()
+
+
+def _add(store: Store, events: Sequence[Event]) -> None:
+    """The events of one call share a time. A command that is repeated adds nothing."""
+    stored = _events(store)
+    last = max((event["time"] for event in stored), default=0.0)
+    blank = dict.fromkeys(SCHEMAS["requests"].names)
+    if [blank | event | {"time": last} for event in events] != [e for e in stored if e["time"] == last]:
+        now = max(time.time(), last + 0.001)
+        store.add_requests([event | {"time": now} for event in events])

@@ -1,0 +1,164 @@
+"""Do one job: load its variant once, make what the store lacks, and save it as it comes."""
+
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from coupled.engines.native.engine import Engine
+from coupled.engines.watch import Watch
+from coupled.records.errors import UserError, collect_notes
+from coupled.records.generation import Continuation, Draw, LabelRequest, Request, ScoreRequest
+from coupled.records.runs import CrossScore, Run, Sample
+from coupled.records.sampling import COUPLED_STREAM
+from coupled.store.folder import Store
+from coupled.store.grading import BackgroundGrader
+from coupled.sweep.jobs import Job, PromptWork, ScoringTask, read_job
+from coupled.sweep.saver import Saver
+from coupled.sweep.status import LOG_FILE, Status, write_status
+from coupled.tasks.formats import PromptFormat, present
+
+Report = Callable[[int], None]  # takes the number of results that have just been saved
+
+
+def run_job(path: Path) -> None:
+    """A requeued job comes here again, and goes on from what is in the store."""
+    folder, status = path.parent, Status()
+
+    def report(count: int) -> None:
+        status.saved += count
+        write_status(folder, status)
+
+    with collect_notes(lambda: write_status(folder, status)) as status.notes:
+        try:
+            job = read_job(path)
+            store = Store(job.study)
+            left = _what_is_left(job, store)
+            report(job.size - left.size)
+            watch = Watch(job.variant, next(iter(job.runs.values())).weights)
+            with closing(Engine(job.variant, job.engine)) as engine:
+                _make_samples(left, engine, watch, store, report)
+                _make_cross_scores(left, engine, watch, store, report)
+        except Exception as error:
+            status.error = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            with suppress(OSError), (folder / LOG_FILE).open("a", encoding="utf-8") as log:
+                traceback.print_exc(file=log)
+    status.finished = True
+    write_status(folder, status)
+    if status.error:  # a new error, as the old one's frames would keep the weights in memory
+        raise ChildProcessError(status.error)
+
+
+def _what_is_left(job: Job, store: Store) -> Job:
+    done = store.done({key for item in job.items for key in item.runs})
+    scored = store.cross(job.runs) if any(item.forced for item in job.items) else {}
+    items = [
+        replace(
+            item,
+            runs=[key for key in item.runs if done[key].get(item.question.id) != item.prompt_hash],
+            forced=[task for task in item.forced if not task.is_in(scored)],
+        )
+        for item in job.items
+    ]
+    return replace(job, items=items)
+
+
+def _make_samples(job: Job, engine: Engine, watch: Watch, store: Store, report: Report) -> None:
+    questions: dict[str, dict] = defaultdict(dict)
+    for item in job.items:
+        if item.runs:
+            questions[job.runs[item.runs[0]].dataset][item.question.id] = item.question
+    if not questions:
+        return
+    streams = [_responses(job, engine), _label_probabilities(job, engine)]
+    _ = engine.runner  # the prompts fit, so load now: loading is no part of a sample's time
+    watch.check_loaded()
+    with ExitStack() as stack:
+        graders = {
+            name: stack.enter_context(BackgroundGrader(store, job.graders[name], questions[name]))
+            for name in questions
+        }
+
+        def save(samples: list[Sample], seconds: float) -> None:
+            per_token = seconds / sum(len(sample.token_ids) + 1 for sample in samples)
+            samples = [replace(s, seconds=per_token * (len(s.token_ids) + 1)) for s in samples]
+            watch.check_in_use()
+            store.add_samples(samples)
+            report(len(samples))
+            by_run = defaultdict(list)
+            for sample in samples:
+                by_run[sample.run].append(sample)
+            for key, batch in by_run.items():
+                graders[job.runs[key].dataset].submit(job.runs[key], batch)
+
+        with Saver(save) as saver:
+            for stream in streams:
+                for sample in stream:
+                    saver.add(sample)
+
+
+def _responses(job: Job, engine: Engine) -> Iterator[Sample]:
+    work = [
+        (item, [job.runs[key] for key in item.runs if job.runs[key].mode != "exact"]) for item in job.items
+    ]
+    work = [(item, runs) for item, runs in work if runs]
+    results = engine.generate(
+        [Request(item.question.id, item.prompt, tuple(map(_draw, runs))) for item, runs in work]
+    )
+    return (
+        Sample.of(work[index][1][draw].key, work[index][0].question.id, work[index][0].prompt_hash, made, 0.0)
+        for index, draw, made in results
+    )
+
+
+def _draw(run: Run) -> Draw:
+    return Draw(run.sampling, run.model if run.mode == "independent" else COUPLED_STREAM, run.seed)
+
+
+def _label_probabilities(job: Job, engine: Engine) -> Iterator[Sample]:
+    work = [(item, job.runs[key]) for item in job.items for key in item.runs if job.runs[key].mode == "exact"]
+    if not work:
+        return iter(())
+    results = engine.label_probabilities(
+        [LabelRequest(item.question.id, item.prompt, run.sampling, *_shown(item, run)) for item, run in work]
+    )
+    return (
+        Sample(work[i][1].key, work[i][0].question.id, work[i][0].prompt_hash, label_probabilities=chances)
+        for i, chances in results
+    )
+
+
+def _shown(item: PromptWork, run: Run) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The labels and the options' texts, in the prompt's order."""
+    labels, order = present(item.question, PromptFormat.from_axes(run.axes))
+    return labels, tuple(item.question.options[index] for index in order)
+
+
+def _make_cross_scores(job: Job, engine: Engine, watch: Watch, store: Store, report: Report) -> None:
+    requests, waiting = [], []
+    for item in job.items:
+        alike: dict[Continuation, list[ScoringTask]] = defaultdict(
+            list
+        )  # one pass serves every seed with a text
+        for task in item.forced:
+            alike[Continuation(job.runs[task.scorer].sampling, tuple(task.token_ids))].append(task)
+        if alike:
+            requests.append(ScoreRequest(item.question.id, item.prompt, tuple(alike)))
+            waiting.append(list(alike.values()))
+    if not requests:
+        return
+    results = engine.score(requests)
+    _ = engine.runner
+    watch.check_loaded()
+
+    def save(scores: list[CrossScore], seconds: float) -> None:
+        watch.check_in_use()
+        store.add_cross(replace(score, seconds=seconds / len(scores)) for score in scores)
+        report(len(scores))
+
+    with Saver(save) as saver:
+        for index, place, scores in results:
+            for task in waiting[index][place]:
+                saver.add(task.scored(scores.logprobs, scores.top_ids))

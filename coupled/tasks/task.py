@@ -1,0 +1,176 @@
+"""Loads a dataset as a task: its questions, its grader, and the prompts that it can make."""
+
+import difflib
+import re
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from coupled.files.header import column_key
+from coupled.files.table_io import find_column
+from coupled.records.digest import digest
+from coupled.records.errors import UserError, note
+from coupled.records.generation import Prompt
+from coupled.records.question import Question
+from coupled.tasks import targets, templates
+from coupled.tasks.columns import Mapping, expected_names, map_columns
+from coupled.tasks.dataset_files import Source, question_sources, shot_sources, source_name
+from coupled.tasks.format_choice import choose_formats
+from coupled.tasks.formats import PromptFormat, PromptSpec, check_choice, present
+from coupled.tasks.parse import read_rows, to_questions
+from coupled.tasks.render import render
+from coupled.tasks.shots import ShotPool
+from coupled.tasks.spec import DatasetSpec
+
+GRADERS = ("auto", "choice", "number", "text", "regex", "code", "instructions", "custom", "none")
+
+
+@dataclass
+class Task:
+    name: str
+    questions: list[Question]  # after the filter and the limit, in subset order
+    source: dict[str, Question]  # every question of the source, by id and in its order
+    grader: dict[str, Any]
+    spec: DatasetSpec
+
+    @property
+    def all_ids(self) -> list[str]:
+        return list(self.source)
+
+    @property
+    def kind(self) -> str:
+        """Which templates apply. A grader of the user's own making gets the question as it stands."""
+        if self.questions[0].options:
+            return "choice"
+        if self.grader["name"] in ("number", "code"):
+            return self.grader["name"]
+        return "text" if self.grader["name"] in ("text", "regex", "custom") else "open"
+
+    def formats(self, spec: PromptSpec) -> list[PromptFormat]:
+        """One format, or a balanced sample. Each is checked here, so that none fails after a model loads."""
+        own_rules = self.grader["name"] in ("regex", "custom")
+        template = self.spec.template or (templates.VERBATIM if own_rules else templates.DEFAULTS[self.kind])
+        widest = max(self.questions, key=lambda question: len(question.options))
+        default = PromptFormat(template=template, shots=self.spec.shots)
+        formats = choose_formats(spec, default, self.kind, len(widest.options), self.name)
+        for fmt in formats:
+            present(widest, fmt)
+        for fmt in {PromptFormat(shots=fmt.shots) for fmt in formats if fmt.shots}:
+            for question in self.questions:
+                self._shots.pick(question, fmt)
+        return formats
+
+    def render(self, question: Question, fmt: PromptFormat) -> Prompt:
+        return render(question, self._shots.pick(question, fmt) if fmt.shots else [], fmt, self.kind)
+
+    def changes_prompt(self, old: Question, fmt: PromptFormat) -> bool:
+        """Whether the source's present version of a question may be shown otherwise than `old` was.
+
+        The id covers the wording. That leaves the target, and the subject, which also picks the examples.
+        """
+        new = self.source[old.id]
+        shows_subject = bool(fmt.shots) or "{topic}" in templates.template_text(self.kind, fmt.template)
+        return present(old, fmt) != present(new, fmt) or (shows_subject and old.subject != new.subject)
+
+    def format_digest(self, fmt: PromptFormat) -> str:
+        text = templates.template_text(self.kind, fmt.template)
+        return digest(fmt.axes(), self.kind, text, self._shots.digest if fmt.shots else None)
+
+    @cached_property
+    def _shots(self) -> ShotPool:
+        sources = shot_sources(self.spec, expected_names(self.spec.columns))
+        examples, _ = _read(sources, self.spec, self.grader["name"])
+        if any(e.target is None or bool(e.options) != (self.kind == "choice") for e in examples):
+            raise UserError(
+                f"The examples in {sources[0].where} must be like the questions, with a target each."
+            )
+        return ShotPool(examples)
+
+
+def load_task(spec: DatasetSpec) -> Task:
+    for key in ("limit", "max_new_tokens"):
+        if getattr(spec, key) is not None and getattr(spec, key) < 1:
+            raise UserError(f"dataset.{key} is {getattr(spec, key)}. Use 1 or more.")
+    grader = _grader(spec.grader)
+    sources = question_sources(spec, expected_names(spec.columns))
+    questions, name = _read(sources, spec, grader["name"])
+    if grader["name"] == "auto":
+        mapping = map_columns(sources[0], spec.columns)
+        note(f"{sources[0].where}: {_describe(sources[0], mapping, name)}")
+    chosen = sorted(_filter(questions, spec.subjects), key=lambda question: question.place)[: spec.limit]
+    # Each typed prompt is a dataset of its own, or the next one would retire it.
+    dataset = spec.name or (source_name(spec) if spec.text is None else f"ask-{questions[0].id[:6]}")
+    return Task(dataset, chosen, {q.id: q for q in questions}, grader | {"name": name}, spec)
+
+
+def _grader(given: Any) -> dict[str, Any]:
+    settings = dict(given) if isinstance(given, dict) else {"name": given}
+    grader = {"name": "auto"} | {key: value for key, value in settings.items() if value is not None}
+    if grader["name"] == "auto":
+        grader["name"] = "custom" if "_target_" in grader else "regex" if "pattern" in grader else "auto"
+    check_choice("dataset.grader", grader["name"], GRADERS)
+    return grader
+
+
+def _read(sources: list[Source], spec: DatasetSpec, grader: str) -> tuple[list[Question], str]:
+    """The questions in source order, and the name of their grader."""
+    mappings = [map_columns(source, spec.columns) for source in sources]
+    if grader == "auto":
+        grader = _guess_grader(sources[0], mappings[0])
+    if len({bool(mapping["options"]) for mapping in mappings}) > 1:
+        raise UserError(
+            f"Only some files beside {sources[0].where} have options. Give them the same columns."
+        )
+    rows = [row for pair in zip(sources, mappings, strict=True) for row in read_rows(*pair, grader)]
+    if spec.target_format == "auto" and any(name in sources[0].classes for name in mappings[0]["target"]):
+        spec = replace(spec, target_format="from0")
+    return to_questions(rows, grader, spec.target_format), grader
+
+
+def _guess_grader(source: Source, mapping: Mapping) -> str:
+    if mapping["test"] and mapping["entry_point"]:
+        return "code"
+    if find_column(source.frame, "instruction_id_list"):
+        return "instructions"
+    if mapping["options"]:
+        return "choice"
+    if not mapping["target"]:
+        return "none"
+    answers = [row.target for row in read_rows(source, mapping, "auto")]
+    numbers = sum(map(targets.is_number, answers))
+    codes = any(re.match(r"0\d", answer) for answer in answers)  # such as 007
+    # A few that are no numbers among many that are will be refused as slips, not compared as text.
+    return "number" if numbers > 0.8 * len(answers) and not codes else "text"
+
+
+def _describe(source: Source, mapping: Mapping, grader: str) -> str:
+    roles = [f"{role} from {', '.join(map(repr, names))}" for role, names in mapping.items() if names]
+    used = {name for names in mapping.values() for name in names}
+    unused = [repr(name) for name in source.frame.columns if name not in used and grader != "instructions"]
+    graded = "No target was found, so nothing is graded" if grader == "none" else f"The grader is {grader}"
+    return (
+        f"read the {'; '.join(roles)}{'; not used: ' + ', '.join(unused[:10]) if unused else ''}. "
+        f"{graded}. dataset.columns and dataset.grader change this."
+    )
+
+
+def _filter(questions: list[Question], subjects: Any) -> list[Question]:
+    if subjects is None or subjects == []:
+        return questions
+    known = sorted({question.subject for question in questions} - {""})
+    kept: set[str] = set()
+    for wanted in map(str, subjects if isinstance(subjects, list | tuple) else [subjects]):
+        found = [
+            name for name in known if name == wanted or fnmatchcase(column_key(name), column_key(wanted))
+        ]
+        if not found:
+            close = difflib.get_close_matches(wanted, known) or known
+            cure = (
+                f"Try {', '.join(close[:60])}."
+                if known
+                else "Name their column with dataset.columns.subject."
+            )
+            raise UserError(f"dataset.subjects: no question has the subject {wanted!r}. {cure}")
+        kept.update(found)
+    return [question for question in questions if question.subject in kept]

@@ -1,0 +1,1 @@
+"""wandb: a study goes up, and comes back down."""

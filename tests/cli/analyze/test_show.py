@@ -1,0 +1,86 @@
+import pytest
+
+from coupled.cli.analyze import main as cli
+from coupled.cli.analyze.show import parting
+from coupled.display.side_by_side import side_by_side
+from coupled.graders.protocol import Grade
+from tests.fixtures.paths import FIXTURES
+from tests.fixtures.studies import make_questions, write_study
+
+
+@pytest.fixture
+def show(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def run(*arguments, status=0):
+        assert cli.run(["show", *map(str, arguments)]) == status
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "place"),
+    [
+        ("same", "same", None),
+        ("is 12.", "is 13.", 3),
+        ("is 12", "is 123", 3),
+        ("Yes", "Yes.", 3),
+        ("", "a", 0),
+        ("你好吗", "你好呀", 2),
+    ],
+)
+def test_parting(first, second, place):
+    assert parting(first, second) == parting(second, first) == place
+
+
+def test_responses_stand_side_by_side_marked_where_they_part(tmp_path, show):
+    texts = {"a": "It is twelve. Done", "b": "It is twelve. Over", "c": "It is twenty"}
+    write_study(
+        tmp_path, texts, 1, 1, ["coupled"], respond=lambda run, _: (texts[run.model], Grade(None, 0.0))
+    )
+    lines = [[cell.strip() for cell in line.split("|")] for line in show(tmp_path).splitlines()]
+    assert ["a", "b", "c"] in lines and ["no answer, score 0"] * 3 in lines
+    assert ["It is »twelve. Done", "It is twelve. »Over", "It is »twenty"] in lines
+
+
+def test_a_question_is_found_by_id_or_by_words(tmp_path, show):
+    write_study(tmp_path)
+    assert show(tmp_path, "--question", "WHAT IS 13 ") == show(
+        tmp_path, "--question", make_questions(20)[13].id[:6]
+    )
+    out = show(tmp_path, "--question", "is 13 ", "--where", "mode=coupled", "--limit", 2)
+    assert out.count("What is") == 1 and out.count("mode coupled") == 2 and "2 of 3 sets" in out
+    assert "No question" in show(tmp_path, "--question", "(", status=2)
+
+
+def test_terminal_escapes_stay_text(tmp_path, show):
+    write_study(
+        tmp_path, {"\x1b[2J": 0}, 1, 1, respond=lambda *_: ("\x1b]0;title\x07\r\u202e", Grade("\x9b", 0.0))
+    )
+    out = show(tmp_path)
+    assert "\\x1b]0;title" in out and not set(out) & set("\x1b\x07\r\u202e\x9b")
+
+
+def test_options_and_exact_probabilities_are_shown(show):
+    out = show(FIXTURES / "study-v1", "--where", "mode=exact", "--limit", 1)
+    assert "  B. None" in out and "A 0.5000" in out
+
+
+def test_a_table_needs_responses(tmp_path, show):
+    (tmp_path / "bare.csv").write_text("model,question_id,score\na,1,1\n")
+    assert "no responses" in show(tmp_path / "bare.csv", status=2)
+    assert cli.run(["export", str(tmp_path / "bare.csv"), "--to", str(tmp_path / "exported.csv")]) == 0
+    assert "no responses" in show(tmp_path / "exported.csv", status=2)
+    (tmp_path / "own.csv").write_text("model,question_id,score,response\na,1,1,first\na,1,,second\n")
+    assert "seed 1\na\n" in show(tmp_path / "own.csv")
+
+
+def test_columns_keep_their_width_and_all_of_their_text():
+    texts = ["宽" * 30, "x" * 60 + " and some words", "short"]
+    lines = list(side_by_side([(name, text, "") for name, text in zip("abc", texts, strict=True)], 51))
+    paired = [line.split(" |") for line in lines if "|" in line]
+    assert {len(left) + left.count("宽") for left, _ in paired} == {24}
+    assert "".join(right for _, right in paired[2:]).replace(" ", "") == texts[1].replace(" ", "")
+    assert "".join(lines).count("宽") == 30 and lines[-3:] == ["c", "-" * 24, "short"]
