@@ -69,3 +69,12 @@ def _decode_code_page(data: bytes, path: Path) -> str:
     sample = text[max(first - 15, 0) : first + 15]
     note(f"{path} is not UTF-8, so it was read as {encoding}. If {sample!r} looks wrong: {_CURE}.")
     return text
+
+
+def peek(path: Path, size: int = 2**20) -> str:
+    """A file's start, in which only the ASCII can be relied on. It never notes or raises."""
+    try:
+        with path.open("rb") as file:
+            return file.read(size).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError:
+        return ""  # whoever reads the file will say why
