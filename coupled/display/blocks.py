@@ -1,6 +1,6 @@
 """What a report is made of. Every string here is plain text: no block takes markup."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -42,6 +42,7 @@ class Table:
     formats: Mapping[str, str] = field(default_factory=dict)  # heading -> format spec, as in ".1%"
     data: "pd.DataFrame | None" = None  # for CSV and wandb, where `frame` holds rounded text
     folded: bool = False  # the page shows only the caption until it is clicked
+    numeric: Collection[str] = ()  # headings of numbers that `frame` holds as text; they go to the right
 
 
 @dataclass(frozen=True, eq=False)

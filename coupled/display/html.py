@@ -11,9 +11,9 @@ from markupsafe import Markup
 
 from coupled.display import style
 from coupled.display.blocks import Entries, Figure, Scatter, Section, blocks_of
+from coupled.display.escape import plain
 from coupled.display.html_lists import pack_lists, pack_points, to_json
 from coupled.display.table_text import cells
-from coupled.display.terminal import plain
 from coupled.files.atomic import write_atomic
 
 TABLE_ROWS = 500  # the page shows this many; a saved table has them all

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coupled.display.blocks import Entries, Entry, Scatter
-from coupled.display.terminal import plain
+from coupled.display.escape import plain
 
 LIST_BYTES = 12_000_000  # for all of a page's lists together
 LONGEST_TEXT = 8_000  # characters; an answer usually stands at the end, so the middle is what goes

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from coupled.display.terminal import plain
+from coupled.display.escape import one_line
 from coupled.records.errors import note
 
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
@@ -71,7 +71,7 @@ def figure(
 
 def label(name: object, longest: int = 48) -> str:
     """A user's name for an axis: one line, with its middle cut out if it is long."""
-    text = plain(name).replace("\n", "\\n").replace("\t", "\\t")
+    text = one_line(name)
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 

@@ -3,14 +3,11 @@
 import numbers
 import re
 
-import pandas as pd
-
 from coupled.display.blocks import Table
-from coupled.display.terminal import plain
+from coupled.display.escape import one_line, plain
 
 MISSING = "–"
 
-_NUMBER_LIKE = re.compile(r"(?:[\d\s.,%×()\[\]<>+\-−–]|\bto\b|(?<=\d)e)*")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$!#@:]")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX = str.maketrans(
@@ -33,17 +30,18 @@ _LATEX = str.maketrans(
 def cells(table: Table, limit: int | None = None) -> tuple[list[str], list[list[str]], list[bool]]:
     """The headings, the rows of text, and which columns are numbers and so belong on the right."""
     frame = table.frame.iloc[:limit]
-    columns = [
-        [_cell(value, table.formats.get(str(name))) for value in column.tolist()]
-        for name, column in frame.items()
-    ]
-    numeric = [all(_NUMBER_LIKE.fullmatch(cell) for cell in column) for column in columns]
+    columns, numeric = [], []
+    for name, column in frame.items():
+        spec = table.formats.get(str(name))
+        known = zip(column.tolist(), column.notna(), strict=True)
+        columns.append([_cell(value, spec) if there else MISSING for value, there in known])
+        numeric.append(column.dtype.kind in "iuf" or name in table.formats or name in table.numeric)
     return [plain(name) for name in frame.columns], [list(row) for row in zip(*columns, strict=True)], numeric
 
 
 def to_markdown(table: Table) -> str:
     def line(texts: list[str]) -> str:
-        escaped = (_MARKDOWN.sub(r"\\\g<0>", _one_line(text)).translate(_HTML) for text in texts)
+        escaped = (_MARKDOWN.sub(r"\\\g<0>", one_line(text)).translate(_HTML) for text in texts)
         return f"| {' | '.join(escaped)} |\n"
 
     headings, rows, numeric = cells(table)
@@ -55,7 +53,7 @@ def to_latex(table: Table) -> str:
     """A `tabular` with the rules of the booktabs package."""
 
     def line(texts: list[str]) -> str:
-        return " & ".join(_one_line(text).translate(_LATEX) for text in texts) + r" \\"
+        return " & ".join(one_line(text).translate(_LATEX) for text in texts) + r" \\"
 
     headings, rows, numeric = cells(table)
     start = rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}"
@@ -64,15 +62,9 @@ def to_latex(table: Table) -> str:
 
 
 def _cell(value: object, spec: str | None) -> str:
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return MISSING
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, numbers.Real):
         default = "," if isinstance(value, numbers.Integral) else ".3f"
         return format(value, spec or default).replace("-", "−")
     return plain(value)
-
-
-def _one_line(text: str) -> str:
-    return text.replace("\n", "\\n").replace("\t", "\\t")

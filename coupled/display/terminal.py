@@ -3,31 +3,35 @@
 import json
 import math
 import numbers
-import re
 import sys
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TextIO
 
+import rich.box
+import rich.table
+import rich.text
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+
+from coupled.display.blocks import Block, Bullets, Caution, Heading, Panel, Table, Text
+from coupled.display.escape import one_line, plain
+from coupled.display.table_text import cells
+
 if TYPE_CHECKING:
     import pandas as pd
 
-# Control characters but tab and newline, marks that reorder a line, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+WIDEST_PROSE = 110
+NARROWEST_PANEL = 24
+
+_DASHES = str.maketrans("−–", "--")  # so that a number can be searched for and pasted
 _json_stream: ContextVar[TextIO | None] = ContextVar("json_stream", default=None)
 
 
-def plain(text: object) -> str:
-    """The text with each control character spelt out, as in `\\x1b`."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
-
-
 def print_text(text: str = "", file: TextIO | None = None) -> None:
-    """Print harmlessly, also where the terminal's encoding lacks a character."""
-    file = file or sys.stdout
-    encoding = getattr(file, "encoding", None) or "utf-8"
-    print(plain(text).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+    print(_printable(text, file), file=file, flush=True)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -39,15 +43,52 @@ def print_problem(text: str) -> None:
     print_text(f"error: {text}", sys.stderr)
 
 
+def print_blocks(blocks: Iterable[Block]) -> None:
+    """Print the text and the tables, folded or not. Figures and lists of entries are for the page only."""
+    last = None
+    for block in blocks:
+        if not isinstance(block, Heading | Text | Bullets | Caution | Table):
+            continue
+        if isinstance(block, Heading) or not isinstance(last, Heading | None):
+            print_text()
+        match last := block:
+            case Heading(text):
+                _print_rich(_literal(f"== {one_line(text)} ==", "bold"))
+            case Text(text, lead):
+                _print_prose(text, "bold" if lead else "")
+            case Caution(text):
+                _print_prose(f"Take care. {text}", "yellow")
+            case Bullets(items):
+                for item in items:
+                    _print_prose(item, mark="- ")
+            case Table(caption=caption):
+                _print_cells(*cells(block))
+                if caption:
+                    _print_prose(caption, "dim")
+
+
 def print_table(frame: "pd.DataFrame") -> None:
-    """Aligned columns: text to the left, numbers to the right, and a dash for what is missing."""
-    columns = []
-    for name, column in frame.items():
-        cells = [_cell(name), *(_cell(value) for value in _values(column))]
-        width = max(map(len, cells))
-        align = str.rjust if column.dtype.kind in "iuf" else str.ljust
-        columns.append([align(cell, width) for cell in cells])
-    print_text("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+    """A frame as it is, with four decimals."""
+    columns = [[_cell(value) for value in _values(column)] for _, column in frame.items()]
+    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
+    _print_cells(list(frame.columns), list(zip(*columns, strict=True)), numeric)
+
+
+def print_panels(panels: Sequence[Panel]) -> None:
+    """Texts side by side, each under its label and over its note. Those that do not fit go on below."""
+    width = Console().width
+    across = min(len(panels), max(1, (width + 3) // (NARROWEST_PANEL + 3)))  # " | " parts the columns
+    for start in range(0, len(panels), across):
+        band = panels[start : start + across]
+        noted = any(panel.note for panel in band)
+        table = rich.table.Table(box=rich.box.ASCII, show_edge=False, pad_edge=False, show_footer=noted)
+        for panel in band:
+            each = max(2, (width + 3) // across - 3)
+            table.add_column(_literal(panel.label), _literal(panel.note), width=each, overflow="fold")
+        table.add_row(*(_literal(panel.text.replace("\r\n", "\n").expandtabs(4)) for panel in band))
+        if start:
+            print_text()
+        _print_rich(table)
 
 
 def print_json(frame: "pd.DataFrame") -> None:
@@ -69,6 +110,46 @@ def json_only() -> Iterator[None]:
         _json_stream.reset(token)
 
 
+def _printable(text: str, file: TextIO | None = None) -> str:
+    """Harmless, also where the terminal's encoding lacks a character."""
+    encoding = getattr(file or sys.stdout, "encoding", None) or "utf-8"
+    return plain(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _literal(text: str, style: str = "") -> rich.text.Text:
+    """Unlike a string, this is not searched for markup, emoji or things to highlight."""
+    return rich.text.Text(_printable(text), style)
+
+
+def _print_rich(shown: RenderableType) -> None:
+    """With no limit to the width, so that nothing is cut and a row stays one line."""
+    console = Console(width=sys.maxsize, force_jupyter=False)
+    with console.capture() as captured:  # on a closed pipe rich would exit with 1, a verdict of `gate`
+        console.print(shown)
+    print("\n".join(line.rstrip(" ") for line in captured.get().splitlines()), flush=True)
+
+
+def _print_prose(text: str, style: str = "", mark: str = "") -> None:
+    """Wrapped between words on a terminal. In a pipe a paragraph stays one line."""
+    width = min(Console().width, WIDEST_PROSE) if sys.stdout.isatty() else sys.maxsize
+    wrapper = textwrap.TextWrapper(width, mark, " " * len(mark))
+    wrapper.break_on_hyphens = wrapper.break_long_words = False
+    _print_rich(_literal(wrapper.fill(one_line(text).replace("−", "-")), style))
+
+
+def _print_cells(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> None:
+    table = rich.table.Table(box=None, pad_edge=False)
+    columns = []
+    for right, *texts in zip(numeric, headings, *rows, strict=True):
+        heading, *column = (_literal(one_line(text).translate(_DASHES if right else {})) for text in texts)
+        width = max(cell_len(text.plain) for text in (heading, *column))
+        table.add_column(heading, justify="right" if right else "left", width=width, no_wrap=True)
+        columns.append(rich.text.Text("\n").join(column))  # many times faster than a cell for each row
+    if rows:
+        table.add_row(*columns)
+    _print_rich(table)
+
+
 def _values(column: "pd.Series") -> list[Any]:
     return [None if gone else value for value, gone in zip(column.tolist(), column.isna(), strict=True)]
 
@@ -78,7 +159,7 @@ def _cell(value: object) -> str:
         return "-"
     if isinstance(value, float):
         return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
-    return plain(value).replace("\n", "\\n").replace("\t", "\\t")
+    return str(value)
 
 
 def _jsonable(value: Any) -> Any:

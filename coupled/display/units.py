@@ -65,6 +65,10 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else _number(p, ".3f")
 
 
+def rank_range(low: float, high: float) -> str:
+    return f"{low:.0f}" if low == high else f"{low:.0f}–{high:.0f}"
+
+
 def listed(names: Iterable[str], most: int = 4) -> str:
     shown: Sequence[str] = list(names)
     if len(shown) > most:
