@@ -35,7 +35,7 @@ class Endpoint:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
-    def client(self, timeout: float) -> openai.AsyncOpenAI:
+    def client(self, timeout: float) -> openai.OpenAI:
         if not self.key and self.address == OPENAI_URL:
             raise UserError(
                 "The judge needs a key: set OPENAI_API_KEY. Or judge without one, with "
@@ -44,7 +44,7 @@ class Endpoint:
         if not (self.key.isascii() and self.key.isprintable()):
             raise UserError("OPENAI_API_KEY holds a character that no key has. Copy the key again.")
         parts = urlsplit(self.url)
-        return openai.AsyncOpenAI(
+        return openai.OpenAI(
             base_url=parts._replace(query="").geturl(),
             default_query=dict(parse_qsl(parts.query)),
             api_key=self.key or "none",  # the client wants one, even for a server that does not

@@ -4,15 +4,14 @@ The client's own retries are off: they wait on an empty quota, and let the other
 a rate limit. Here one 429 pauses every call, and what no retry can cure stops the run at once.
 """
 
-import asyncio
 import random
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent import futures
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -56,7 +55,7 @@ class RemoteJudge:
         self._options: dict[str, Any] = {"temperature": 0, "max_completion_tokens": self.max_tokens}
         self._resume_at = 0.0
         self._limited_since: float | None = None  # the first 429 since the last reply
-        self._stopping = False
+        self._lock = threading.Lock()  # each call has a thread, and all share the above
 
     @property
     def version(self) -> str:
@@ -67,15 +66,17 @@ class RemoteJudge:
 
     def answer(self, calls: Sequence[JudgeCall]) -> Generator[tuple[int, JudgeReply], None, None]:
         """Each answer is handed over, and so stored, before the call that takes its place starts."""
-        client = self.endpoint.client(self.patience.timeout)
         waiting = enumerate(calls)
         running: dict[futures.Future[JudgeReply], int] = {}
         stop: BaseException | None = None
-        failures, self._stopping = 0, False
-        with _event_loop(client) as loop:
+        failures, stopping = 0, threading.Event()
+        client = self.endpoint.client(self.patience.timeout)
+        try:
             while stop is None:
                 for index, call in islice(waiting, self.concurrency - len(running)):
-                    running[asyncio.run_coroutine_threadsafe(self._ask(client, call), loop)] = index
+                    running[_start(partial(self._ask, client.chat.completions.create, call, stopping))] = (
+                        index
+                    )
                 if not running:
                     return
                 for done in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
@@ -89,31 +90,34 @@ class RemoteJudge:
                         stop = stop or self._problem(f"has stopped answering ({answer.text})")
                     yield index, answer
             # Calls that were accepted before the stop are being paid for, so they get a moment to end.
-            self._stopping = True
+            stopping.set()
             for done in futures.wait(running, self.patience.grace).done:
-                if not done.cancelled() and not done.exception():
+                if not done.exception():
                     yield running[done], done.result()
             raise stop
+        finally:
+            stopping.set()
+            client.close()
 
-    async def _ask(self, client: openai.AsyncOpenAI, call: JudgeCall) -> JudgeReply:
-        messages: Any = [{"role": "user", "content": self.prompt(call)}]
+    def _ask(self, send: Callable[..., Any], call: JudgeCall, stopping: threading.Event) -> JudgeReply:
+        messages = [{"role": "user", "content": self.prompt(call)}]
         tries = 0
-        while True:
-            while (pause := self._resume_at - time.monotonic()) > 0:
-                await asyncio.sleep(pause)
-            if self._stopping:
-                raise asyncio.CancelledError
-            options = dict(self._options)
+        while not stopping.wait(max(self._resume_at - time.monotonic(), 0)):
+            with self._lock:
+                if self._resume_at > time.monotonic():  # another call has put it off meanwhile
+                    continue
+                options = dict(self._options)
             wait = self.patience.backoff * 2**tries * random.uniform(1, 1.25)
             try:
-                reply = await client.chat.completions.create(model=self.name, messages=messages, **options)
+                reply = send(model=self.name, messages=messages, **options)
                 if answer := self._read(reply):
                     self._limited_since = None
                     return answer
                 trouble = "a reply that is no chat completion"
             except openai.APIStatusError as error:
-                if self._adapt(error, options):
-                    continue
+                with self._lock:
+                    if self._adapt(error, options):
+                        continue
                 trouble = self.endpoint.scrub(f"status {error.status_code}: {_message(error)}")[:300]
                 if ending := self._verdict_on(error, trouble):
                     return JudgeReply(trouble, ending, max_tokens=self.max_tokens)
@@ -126,7 +130,8 @@ class RemoteJudge:
             tries += 1
             if tries == self.patience.tries:
                 return JudgeReply(trouble, "failed")
-            await asyncio.sleep(wait)
+            stopping.wait(wait)
+        raise futures.CancelledError
 
     def _read(self, reply: Any) -> JudgeReply | None:
         """The client checks nothing in a 200: it may hand over a page of HTML, or no choices."""
@@ -190,12 +195,13 @@ class RemoteJudge:
         """Hold back every call. Under a tight limit one call may lose its turn to the others many times,
         so what counts is how long it is since any of them got through."""
         now = time.monotonic()
-        self._limited_since = self._limited_since or now
-        lasted = now - self._limited_since
+        self._limited_since = since = self._limited_since or now
+        lasted = now - since
         if lasted > self.patience.longest_wait:
             raise self._problem(f"has let no call through for {lasted:.0f} seconds ({trouble})")
         unasked = min(max(lasted, 4 * self.patience.backoff), 60)  # limits are counted by the minute
-        self._resume_at = max(self._resume_at, now + (asked or unasked))
+        with self._lock:
+            self._resume_at = max(self._resume_at, now + (asked or unasked))
 
     def _problem(self, what: str) -> UserError:
         return UserError(
@@ -204,27 +210,18 @@ class RemoteJudge:
         )
 
 
-@contextmanager
-def _event_loop(client: openai.AsyncOpenAI) -> Iterator[asyncio.AbstractEventLoop]:
-    """A loop in a thread of its own, since the caller's may have one running, as a notebook's does."""
+def _start(ask: Callable[[], JudgeReply]) -> futures.Future[JudgeReply]:
+    """In a daemon thread. Python waits for a pool's threads, so Ctrl-C would wait for the server."""
+    future: futures.Future[JudgeReply] = futures.Future()
 
-    async def end() -> None:
-        tasks = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        await client.close()
+    def run() -> None:
+        try:
+            future.set_result(ask())
+        except Exception as error:
+            future.set_exception(error)
 
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    try:
-        yield loop
-    finally:
-        asyncio.run_coroutine_threadsafe(end(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def _message(error: openai.APIStatusError) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -206,14 +207,20 @@ def test_a_flaky_server_is_paid_once_for_each_verdict(server, study, analyze):
     assert len(set(server.paid)) == len(server.paid) == 2 * CALLS
 
 
-def _arrives(signal, process):
-    while not signal.acquire(timeout=0.1):
+def _heed_ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _arrives(semaphore, process):
+    while not semaphore.acquire(timeout=0.1):
         if process.poll() is not None:
             return False
     return True
 
 
-def test_a_kill_costs_only_the_calls_in_flight(server, study, analyze):
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_a_kill_or_ctrl_c_costs_only_the_calls_in_flight(server, study, analyze, sent, status):
     open_ended(study)
     stuck = threading.Semaphore(0)
 
@@ -227,10 +234,12 @@ def test_a_kill_costs_only_the_calls_in_flight(server, study, analyze):
     command = [sys.executable, "analyze.py", "judge", study, "--concurrency", "3", "--base-url", server.url]
     env = os.environ | {"OPENAI_LOG": "debug"}
     with (study.parent / "log").open("w") as log:
-        process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            command, cwd=ROOT, env=env, stdout=log, stderr=log, preexec_fn=_heed_ctrl_c
+        )
         flying = all(_arrives(stuck, process) for _ in range(3))
-        process.kill()
-        process.wait()
+        process.send_signal(sent)
+        assert process.wait(30) == status  # while the server still holds its calls
     assert flying
     assert KEY not in (study.parent / "log").read_text()
     server.script = lambda prompt, number: None
