@@ -31,7 +31,7 @@ from coupled.cli.launch.overrides import literal
 from coupled.engines.endings import Endings
 from coupled.engines.hardware import gpu_count, resolve_device, resolve_dtype
 from coupled.engines.native.attention import plain_decode
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.engines.native.runner_choice import fused_decode
 from coupled.engines.native.stock import StockRunner
 from coupled.engines.native.work import Runner, Work
@@ -56,7 +56,7 @@ FALLBACK = re.compile(r".*\bslower\b.*")  # the note of any fallback
 Outcome = tuple[bool | None, str]  # whether it passed, or None if it was skipped; and its figure
 
 
-class Trial(Engine):
+class Trial(NativeEngine):
     """An engine with random prompts, whose responses all run to `new` tokens."""
 
     def __init__(self, variant: Variant, options: EngineOptions, questions: int, new: int) -> None:

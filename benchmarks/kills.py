@@ -73,8 +73,9 @@ def warm_up() -> None:
 
     for module in (
         *PRELOAD,
+        "coupled.cli.launch.main",
+        "coupled.cli.launch.screen",
         "coupled.sweep.sweep",
-        "coupled.analysis.compare.differences",
         "transformers.models.llama",
     ):
         importlib.import_module(module)

@@ -11,7 +11,7 @@ import torch
 import yaml
 
 from benchmarks.timing import machine, print_table
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.engines.native.weights import load_model
 from coupled.records.generation import Draw, EngineOptions, Request, Variant
 from coupled.records.sampling import Sampling
@@ -34,7 +34,7 @@ def main() -> None:
     draws = tuple(Draw(Sampling(max_new_tokens=TOKENS), "", seed) for seed in range(SEEDS))
     requests = [Request(question.id, task.render(question, layout), draws) for question in task.questions]
     variant = Variant("smollm/135m", "HuggingFaceTB/SmolLM2-135M-Instruct", quantization=args.quantization)
-    engine = Engine(variant, EngineOptions(args.dtype))
+    engine = NativeEngine(variant, EngineOptions(args.dtype))
 
     def texts(*calls: list[Request]) -> dict[tuple[str, int], str]:
         return {

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import DATA, machine, print_table, seconds
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.engines.native.packing import PackedLinear
 from coupled.engines.native.weights import load_model
 from coupled.records.generation import Draw, EngineOptions, Prompt, Request, Variant
@@ -50,7 +50,9 @@ class Bench:
     def __init__(self) -> None:
         self.engines = {}
         for merge in (True, False):
-            self.engines[merge] = engine = Engine(VARIANT, EngineOptions("float32", "cpu", merge_rows=merge))
+            self.engines[merge] = engine = NativeEngine(
+                VARIANT, EngineOptions("float32", "cpu", merge_rows=merge)
+            )
             engine.chat.end_ids = set()
         self.model = load_model(VARIANT, EngineOptions("float32", "cpu"))
         self.tokenizer = engine.chat.tokenizer

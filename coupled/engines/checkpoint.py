@@ -3,12 +3,13 @@
 import hashlib
 import json
 import math
-import os
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import platformdirs
 
 from coupled.engines import hub, support
 from coupled.records.digest import digest
@@ -102,6 +103,13 @@ def weights_digest(pinned: Variant) -> str:
     return digest(*parts)
 
 
+def local_files(variant: Variant) -> list[Path]:
+    """The files that `weights_digest` reads."""
+    names = [name for patterns in _patterns(variant) for name in patterns]
+    folders = [(variant.path, names), (variant.adapter, list(_ADAPTER))]
+    return [file for path, own in folders if path for name in own for file in Path(path).glob(name)]
+
+
 def describe(variant: Variant) -> dict[str, Any]:
     """The number of parameters (0 if unknown), and a digest that is equal where token ids mean the same."""
     folders = fetch(variant)
@@ -149,7 +157,7 @@ def _content(file: Path) -> str:
     """A hash of the file. That of a large one is remembered until the file is touched."""
     stat = file.stat()
     stamp = digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
-    memo = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coupled", "hashes", stamp)
+    memo = platformdirs.user_cache_path("coupled") / "hashes" / stamp
     with suppress(OSError):
         if len(known := memo.read_text()) == 64:
             return known

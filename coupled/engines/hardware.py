@@ -13,8 +13,6 @@ from coupled.records.generation import EngineOptions
 if TYPE_CHECKING:
     import torch
 
-DTYPES = ("float32", "bfloat16", "float16")
-
 
 def spin_briefly() -> None:
     """Call before torch is imported. By default its threads spin for milliseconds as they wait for each
@@ -46,8 +44,6 @@ def gpu_count() -> int:
 
 def resolve_device(options: EngineOptions) -> str:
     """`auto` is the CPU only where there is no GPU. One that torch cannot use is an error."""
-    if options.device not in ("auto", "cpu", "cuda"):
-        raise UserError(f"engine.device must be auto, cpu or cuda, not {options.device!r}.")
     if options.device == "cpu":
         return "cpu"
     given = re.match(r"\d|GPU-|MIG-", os.environ.get("CUDA_VISIBLE_DEVICES", ""))
@@ -71,10 +67,8 @@ def resolve_device(options: EngineOptions) -> str:
 
 def resolve_dtype(options: EngineOptions) -> str:
     """A CPU gets float32: bfloat16 is several times slower on many, and its text depends on the batch."""
-    if options.dtype in DTYPES:
-        return options.dtype
     if options.dtype != "auto":
-        raise UserError(f"engine.dtype must be auto or one of {', '.join(DTYPES)}, not {options.dtype!r}.")
+        return options.dtype
     if resolve_device(options) == "cpu":
         return "float32"
     import torch

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from coupled.engines import checkpoint, hub
+from coupled.engines import checkpoint
 from coupled.records.errors import UserError
 from coupled.records.generation import Variant
 
@@ -12,8 +12,6 @@ class Watch:
 
     def __init__(self, variant: Variant, weights: str) -> None:
         self._variant = variant
-        folders = [hub.local_folder(path) for path in (variant.path, variant.adapter) if path]
-        self._folders = [folder for folder in folders if folder]
         self._stamps = self._look()
         if checkpoint.weights_digest(variant) != weights:
             raise self._changed()
@@ -31,8 +29,7 @@ class Watch:
 
     def _look(self) -> dict[Path, tuple[int, ...]]:
         stamps: dict[Path, tuple[int, ...]] = {}
-        names = [*(name for own in checkpoint._patterns(self._variant) for name in own), *checkpoint._ADAPTER]
-        for file in (file for folder in self._folders for name in names for file in folder.glob(name)):
+        for file in checkpoint.local_files(self._variant):
             try:
                 stat = file.stat()
             except FileNotFoundError:

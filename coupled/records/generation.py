@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from coupled.records.errors import UserError
 from coupled.records.sampling import Sampling
 
+NATIVE = "native"
+DTYPES = ("float32", "bfloat16", "float16")
 QUANTIZATIONS = ("none", "rtn8", "rtn6", "rtn4", "bnb8", "bnb4", "awq")
 
 
@@ -26,11 +29,19 @@ class Variant:
 
 @dataclass(frozen=True)
 class EngineOptions:
-    dtype: str = "auto"  # or float32, bfloat16, float16
-    device: str = "auto"  # or cpu, cuda
+    dtype: str = "auto"
+    device: str = "auto"
     max_rows: int | None = None  # a cap on the rows decoded together; None follows free memory
     merge_rows: bool | None = None  # compute rows with the same text once; None: on a CPU only
     fast: bool = True  # False takes the stock transformers path
+    name: str = NATIVE  # a package in coupled/engines
+
+    def __post_init__(self) -> None:
+        for key, choices in (("dtype", ("auto", *DTYPES)), ("device", ("auto", "cpu", "cuda"))):
+            if (value := getattr(self, key)) not in choices:
+                raise UserError(f"engine.{key} must be one of {', '.join(choices)}, not {value!r}.")
+        if self.max_rows is not None and self.max_rows < 1:
+            raise UserError(f"engine.max_rows must be 1 or more, not {self.max_rows}.")
 
 
 @dataclass(frozen=True)

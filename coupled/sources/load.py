@@ -14,7 +14,7 @@ from coupled.sources import datadecide, dove, logs
 from coupled.sources.results_table import read_table_file
 from coupled.store.asked import Asked, Gap, describe_gaps, find_gaps, live_runs, selected, with_requests
 from coupled.store.completeness import gaps_of, narrowed, with_gaps
-from coupled.store.folder import MARKER, Store
+from coupled.store.folder import MARKER, Store, is_study
 from coupled.store.join import read_study
 from coupled.store.ledger import read_asked
 from coupled.store.rows import SETTING, drop_unused, normalize, row_keys, stack
@@ -59,7 +59,7 @@ def load(
 
 def _group_logs(names: Sequence[str]) -> dict[str, list[Path]]:
     """Each source with its log files. All logs form one source, since their repeats become seeds."""
-    found = {name: [] if "://" in name or _is_study(name) else logs.find_logs(_path(name)) for name in names}
+    found = {name: [] if "://" in name or is_study(name) else logs.find_logs(_path(name)) for name in names}
     log_files = list(dict.fromkeys(path for paths in found.values() for path in paths))
     others: dict[str, list[Path]] = {name: [] for name, paths in found.items() if not paths}
     return others | {listing(name for name in found if found[name]): log_files} if log_files else others
@@ -73,7 +73,7 @@ def _read(
         seeds = {key: values for key, values in where.items() if key == "seed"}  # known only once numbered
         rows = select_rows(logs.read_logs(log_files, text), {k: where[k] for k in where if k != "seed"}, name)
         return select_rows(logs.number_repeats(rows), seeds, name), []
-    if name.startswith(pull.SCHEME) or _is_study(name):
+    if name.startswith(pull.SCHEME) or is_study(name):
         return _read_study(name, where, text, gaps)
     if dove.is_dove(name):
         return normalize(dove.read_dove(name, where, text=text)), []
@@ -144,10 +144,6 @@ def _note_unseeded_overlap(rows: pd.DataFrame, source: np.ndarray) -> None:
 
 def _path(name: str) -> Path:
     return Path(os.path.expanduser(name))
-
-
-def _is_study(name: str) -> bool:
-    return os.path.exists(_path(name) / MARKER)
 
 
 def _file(name: str) -> Path:

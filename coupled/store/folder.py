@@ -43,7 +43,7 @@ class Store:
             check_format(self.format(), str(self.folder))
 
     def exists(self) -> bool:
-        return (self.folder / MARKER).exists()
+        return is_study(self.folder)
 
     def raise_format(self, version: int) -> None:
         """Call it before storing what the readers of a lower format would misread."""
@@ -273,6 +273,10 @@ class Store:
                 f"{self.folder / MARKER} cannot be read, so the study's format is unknown. If this version "
                 f'of coupled wrote the study, put {{"format": {FORMAT_VERSION}}} in that file.'
             ) from error
+
+
+def is_study(path: str | Path) -> bool:
+    return os.path.exists(Path(path).expanduser() / MARKER)
 
 
 def check_format(version: int, what: str) -> None:

@@ -1,6 +1,5 @@
 """Filters such as `--where mode=coupled`, on runs and on rows."""
 
-import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import pandas as pd
 
 from coupled.records.errors import UserError, note
 from coupled.records.runs import Run
-from coupled.records.wording import label, listing
+from coupled.records.wording import did_you_mean, label, listing
 
 Where = dict[str, list[str]]
 
@@ -47,9 +46,10 @@ def passes(config: Mapping[str, Any], where: Where) -> bool:
 def select_rows(rows: pd.DataFrame, where: Where, source: str) -> pd.DataFrame:
     for key, values in where.items():
         if key not in rows or rows[key].dtype == object and not rows[key].map(pd.api.types.is_scalar).all():
-            close = difflib.get_close_matches(key, [str(name) for name in rows.columns if name != key], n=1)
-            cure = f"Did you mean {close[0]!r}?" if close else f"It has: {listing(rows.columns, 40)}."
-            raise UserError(f"{source} has no column or run setting {key!r} to filter by. {cure}")
+            cure = (
+                did_you_mean(key, rows.columns.difference([key])) or f" It has: {listing(rows.columns, 40)}."
+            )
+            raise UserError(f"{source} has no column or run setting {key!r} to filter by.{cure}")
         rows = rows[rows[key].isin(_passing(key, set(rows[key].dropna().unique().tolist()), values, source))]
     return rows
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from coupled.records.digest import digest
 from coupled.records.errors import note
+from coupled.records.mode import SAMPLED
 from coupled.records.runs import Run, Sample
 from coupled.store.folder import Store
-from coupled.sweep.cells import SAMPLED_MODES
 from coupled.sweep.jobs import Job, PromptWork, ScoringTask
 from coupled.sweep.plan import Plan
 
@@ -61,7 +61,7 @@ def _settings(plan: Plan, baseline: str) -> Iterator[dict[str, dict[int, str]]]:
     """For each setting that can be cross-scored: variant -> seed -> run key."""
     settings: dict[object, list[Run]] = defaultdict(list)
     for run in plan.runs.values():
-        if run.mode in SAMPLED_MODES and run.sampling.temperature > 0:
+        if run.mode in SAMPLED and run.sampling.temperature > 0:
             settings[run.dataset, run.format, run.format_digest, run.sampling, run.mode].append(run)
     if not settings:
         note("cross_score does nothing here: it needs sampled responses, in coupled or independent mode.")

@@ -59,7 +59,6 @@ class Job:
     engine: EngineOptions
     runs: dict[str, Run]
     graders: dict[str, dict[str, Any]]  # by dataset
-    overrides: Sequence[str]
     items: list[PromptWork] = field(default_factory=list)
 
     @property

@@ -9,6 +9,7 @@ from coupled.graders.choice import ONE_TOKEN_RULES
 from coupled.graders.registry import check_questions
 from coupled.records.errors import UserError, note
 from coupled.records.generation import EngineOptions, Prompt
+from coupled.records.mode import Mode
 from coupled.records.question import Question
 from coupled.records.runs import Run
 from coupled.store.folder import Store
@@ -44,7 +45,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
         task = tasks[repr(cell.dataset)]
         if (key := (repr(cell.dataset), repr(cell.prompt))) not in formats:
             formats[key] = [(f, task.format_digest(f), _prompts(task, f)) for f in task.formats(cell.prompt)]
-        if cell.mode == "exact":
+        if cell.mode == Mode.EXACT:
             _check_exact(task, [fmt for fmt, _, _ in formats[key]])
 
     if where == "cpu":  # nvidia-smi lists no GPU, so torch must know of one
@@ -65,7 +66,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
     for cell in cells:
         task, pinned, engine = tasks[repr(cell.dataset)], pins[cell.variant.name], resolved(cell.engine)
         variant = pinned.variant
-        job = Job(variant.name, study, variant, engine, {}, graders, cell.overrides)
+        job = Job(variant.name, study, variant, engine, {}, graders)
         job = jobs.setdefault(variant.name, job)
         for fmt, format_digest, prompts in formats[repr(cell.dataset), repr(cell.prompt)]:
             run = Run(
@@ -81,7 +82,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
                 template_args={"template_date": checkpoint.TEMPLATE_DATE, **variant.template_args},
                 format=fmt.name,
                 format_digest=format_digest,
-                one_token_rules=ONE_TOKEN_RULES if cell.mode == "exact" else 1,
+                one_token_rules=ONE_TOKEN_RULES if cell.mode == Mode.EXACT else 1,
                 base=cell.base,
                 path=variant.path,
                 revision=variant.revision,

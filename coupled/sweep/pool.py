@@ -25,7 +25,7 @@ from coupled.sweep.devices import Worker
 GRACE_SECONDS = 10  # for a job that is told to stop to save what it holds
 PRELOAD = [
     "coupled.sweep.worker",
-    "coupled.cli.launch.main",
+    "coupled.engines.native.engine",
     "coupled.sampling.cpu",
     "transformers.modeling_utils",
 ]
@@ -37,9 +37,11 @@ class Call:
     log: Path  # takes the process's output
 
 
-def run_calls(calls: Sequence[Call], workers: Sequence[Worker]) -> list[str | None]:
+def run_calls(
+    calls: Sequence[Call], workers: Sequence[Worker], preload: Sequence[str] = ()
+) -> list[str | None]:
     """Start the calls in order, as workers come free. For each, say why its process failed, or None."""
-    context = _context(workers)
+    context = _context(workers, preload)
     waiting, free = deque(enumerate(calls)), deque(workers)
     running: dict[int, tuple[int, Worker, BaseProcess]] = {}
     problems: list[str | None] = [None] * len(calls)
@@ -78,7 +80,7 @@ def end_children() -> None:
             child.kill()
 
 
-def _context(workers: Sequence[Worker]) -> Any:
+def _context(workers: Sequence[Worker], preload: Sequence[str]) -> Any:
     """Importing torch takes seconds, so CPU jobs are forked from one process that has done only that.
 
     A GPU job starts afresh, as an import may open CUDA before the job's devices are set.
@@ -86,7 +88,7 @@ def _context(workers: Sequence[Worker]) -> Any:
     if sys.platform != "linux" or any(worker.gpus for worker in workers):
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOAD)
+    context.set_forkserver_preload([*PRELOAD, *preload])
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # or Ctrl-C during its imports prints a traceback
     try:
         with _environment(workers[0].environment()):

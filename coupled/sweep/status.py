@@ -2,8 +2,9 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 LOG_FILE = "job.log"
@@ -15,12 +16,12 @@ class Status:
     saved: int = 0  # counts only what is safely in the store
     finished: bool = False
     error: str | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = field(default_factory=list)
 
 
 def write_status(folder: Path, status: Status) -> None:
     """Never fails: results matter more than news of them, and the launcher reports failures too."""
-    content = json.dumps(asdict(status)).encode()
+    content = json.dumps(vars(status)).encode()
     draft = folder / f"{STATUS_FILE}.{os.getpid()}"
     try:
         draft.write_bytes(content)

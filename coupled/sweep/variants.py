@@ -62,7 +62,7 @@ def _pin(store: Store, variant: Variant) -> Pinned:
 
 
 def study_dtype(store: Store, options: EngineOptions, where: str) -> str:
-    """Chosen once per study, so that a resume on another machine goes on. `where` is `Venue.hardware`."""
+    """Chosen once per study, so that a resume on another machine goes on. `where` is the jobs' hardware."""
 
     def choose() -> str:
         if where == "remote gpu":

@@ -7,10 +7,11 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from coupled.engines.native.engine import Engine
+from coupled.engines.protocol import Engine, engine_kind
 from coupled.engines.watch import Watch
 from coupled.records.errors import UserError, collect_notes
 from coupled.records.generation import Continuation, Draw, LabelRequest, Request, ScoreRequest
+from coupled.records.mode import Mode
 from coupled.records.runs import CrossScore, Run, Sample
 from coupled.records.sampling import COUPLED_STREAM
 from coupled.store.folder import Store
@@ -31,14 +32,15 @@ def run_job(path: Path) -> None:
         status.saved += count
         write_status(folder, status)
 
-    with collect_notes(lambda: write_status(folder, status)) as status.notes:
+    with collect_notes(lambda: write_status(folder, status)) as notes:
+        status.notes = notes
         try:
             job = read_job(path)
             store = Store(job.study)
             left = _what_is_left(job, store)
             report(job.size - left.size)
             watch = Watch(job.variant, next(iter(job.runs.values())).weights)
-            with closing(Engine(job.variant, job.engine)) as engine:
+            with closing(engine_kind(job.engine.name).start(job.variant, job.engine)) as engine:
                 _make_samples(left, engine, watch, store, report)
                 _make_cross_scores(left, engine, watch, store, report)
         except Exception as error:
@@ -73,7 +75,7 @@ def _make_samples(job: Job, engine: Engine, watch: Watch, store: Store, report: 
     if not questions:
         return
     streams = [_responses(job, engine), _label_probabilities(job, engine)]
-    _ = engine.runner  # the prompts fit, so load now: loading is no part of a sample's time
+    engine.load()  # only now that the prompts are known to fit
     watch.check_loaded()
     with ExitStack() as stack:
         graders = {
@@ -101,7 +103,7 @@ def _make_samples(job: Job, engine: Engine, watch: Watch, store: Store, report: 
 
 def _responses(job: Job, engine: Engine) -> Iterator[Sample]:
     work = [
-        (item, [job.runs[key] for key in item.runs if job.runs[key].mode != "exact"]) for item in job.items
+        (item, [job.runs[key] for key in item.runs if job.runs[key].mode != Mode.EXACT]) for item in job.items
     ]
     work = [(item, runs) for item, runs in work if runs]
     results = engine.generate(
@@ -114,11 +116,13 @@ def _responses(job: Job, engine: Engine) -> Iterator[Sample]:
 
 
 def _draw(run: Run) -> Draw:
-    return Draw(run.sampling, run.model if run.mode == "independent" else COUPLED_STREAM, run.seed)
+    return Draw(run.sampling, run.model if run.mode == Mode.INDEPENDENT else COUPLED_STREAM, run.seed)
 
 
 def _label_probabilities(job: Job, engine: Engine) -> Iterator[Sample]:
-    work = [(item, job.runs[key]) for item in job.items for key in item.runs if job.runs[key].mode == "exact"]
+    work = [
+        (item, job.runs[key]) for item in job.items for key in item.runs if job.runs[key].mode == Mode.EXACT
+    ]
     if not work:
         return iter(())
     results = engine.label_probabilities(
@@ -150,7 +154,7 @@ def _make_cross_scores(job: Job, engine: Engine, watch: Watch, store: Store, rep
     if not requests:
         return
     results = engine.score(requests)
-    _ = engine.runner
+    engine.load()
     watch.check_loaded()
 
     def save(scores: list[CrossScore], seconds: float) -> None:

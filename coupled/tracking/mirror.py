@@ -8,11 +8,18 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from coupled.records.digest import digest
 from coupled.records.errors import collect_notes
 from coupled.records.runs import Run
+from coupled.store.asked import Asked, selected
+from coupled.store.folder import Store
+from coupled.store.join import read_study
+from coupled.store.ledger import read_asked
+from coupled.store.verdicts import attach_verdicts
+from coupled.tracking import manifest, run_file
 from coupled.tracking.publish import (
     PendingRun,
     Uploader,
@@ -21,21 +28,14 @@ from coupled.tracking.publish import (
     last_options,
     remember_options,
 )
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from coupled.store.asked import Asked
-    from coupled.store.folder import Store
-
-__all__ = ["WandbOptions", "mirror"]
+from coupled.tracking.run_file import own_columns
 
 PREVIEW_ROWS = 20
 PREVIEW_CHARACTERS = 2000
 
 
 def mirror(
-    store: "Store", options: WandbOptions | None = None, failures: Mapping[str, str] | None = None
+    store: Store, options: WandbOptions | None = None, failures: Mapping[str, str] | None = None
 ) -> str:
     """Send the whole runs and what the study asks for, where new, and a failed run for each failed job.
 
@@ -62,14 +62,7 @@ def mirror(
         )
 
 
-def _pending_runs(store: "Store") -> list[PendingRun]:
-    import pandas as pd
-
-    from coupled.store.asked import selected
-    from coupled.store.ledger import read_asked
-    from coupled.tracking import manifest
-    from coupled.tracking.run_file import own_columns
-
+def _pending_runs(store: Store) -> list[PendingRun]:
     asked = read_asked(store)
     read = cache(partial(_rows_by_run, store, selected(asked, {})))  # with text only if a run must go up
     batch = []
@@ -89,20 +82,13 @@ def _pending_runs(store: "Store") -> list[PendingRun]:
     return [*batch, study]
 
 
-def _rows_by_run(store: "Store", asked: list["Asked"], text: bool) -> dict[str, Callable[[], "pd.DataFrame"]]:
-    from coupled.store.join import read_study
-    from coupled.store.verdicts import attach_verdicts
-
+def _rows_by_run(store: Store, asked: list[Asked], text: bool) -> dict[str, Callable[[], pd.DataFrame]]:
     with collect_notes():  # the analysis that follows gives the same ones
         rows = attach_verdicts(read_study(store, asked, text, keys=True), store, text)
     return {str(key): partial(rows.take, places) for key, places in rows.groupby("run").indices.items()}
 
 
-def _entry(
-    run: Run, version: str, read: Callable[[bool], dict[str, Callable[[], "pd.DataFrame"]]]
-) -> WandbRun:
-    from coupled.tracking import run_file
-
+def _entry(run: Run, version: str, read: Callable[[bool], dict[str, Callable[[], pd.DataFrame]]]) -> WandbRun:
     rows = run_file.own_columns(read(True)[run.key]()).drop(columns="graded")
     data = run_file.to_bytes(rows)
     config = run.config() | {

@@ -12,6 +12,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import platformdirs
+
 from coupled.files.atomic import write_atomic
 from coupled.records.digest import digest
 from coupled.records.errors import UserError
@@ -185,16 +187,15 @@ def log_report(
 
 
 def _report_place(sources: Sequence[str]) -> tuple[Path, WandbOptions]:
-    from coupled.store.folder import MARKER
-    from coupled.tracking.pull import SCHEME, cache_home, parse_address
+    from coupled.store.folder import is_study
+    from coupled.tracking.pull import SCHEME, parse_address
 
     for source in sources:
         if source.startswith(SCHEME):
             address = parse_address(source)
-            return cache_home(), WandbOptions(
-                "online", str(address["project"]), address["entity"], address["group"]
-            )
-        if ((home := Path(source).expanduser()) / MARKER).exists():
+            options = WandbOptions("online", str(address["project"]), address["entity"], address["group"])
+            return platformdirs.user_cache_path("coupled"), options
+        if is_study(home := Path(source).expanduser()):
             options = last_options(home) or WandbOptions(group=home.resolve().name)
             return home, replace(options, mode="auto") if options.mode == "disabled" else options
     raise UserError("--wandb logs to the group of a study or of a wandb:// source, and no source is either.")

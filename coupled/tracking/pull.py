@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 import re
 import tempfile
 import zlib
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -56,10 +56,6 @@ def parse_address(source: str) -> dict[str, str | None]:
             f"{source} must have the form wandb://entity/project or wandb://entity/project/group."
         )
     return {"entity": entity, "project": project, "group": group or None}
-
-
-def cache_home() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coupled")
 
 
 def pull(source: str, where: Where, text: bool) -> tuple[pd.DataFrame, list[Asked]]:
@@ -212,4 +208,4 @@ def _fault(upload: Upload) -> str | None:
 
 
 def _cached(upload: Upload) -> Path:
-    return cache_home() / "wandb" / f"{upload.sha256}.parquet"
+    return platformdirs.user_cache_path("coupled") / "wandb" / f"{upload.sha256}.parquet"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.records.generation import Draw, EngineOptions, Prompt, Request, Variant
 from coupled.records.sampling import Sampling
 
@@ -10,7 +10,9 @@ from coupled.records.sampling import Sampling
 @pytest.fixture
 def engine(tiny_llama):
     def make(path=tiny_llama, options=None, **variant):
-        return Engine(Variant("tiny", str(path), **variant), EngineOptions(device="cpu", **options or {}))
+        return NativeEngine(
+            Variant("tiny", str(path), **variant), EngineOptions(device="cpu", **options or {})
+        )
 
     return make
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import coupled
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.store.folder import Store
 from coupled.sweep.cross_scoring import first_difference
 from tests.fixtures.checkpoints import byte_tokenizer
@@ -35,7 +35,7 @@ def test_each_scores_the_others_responses_and_a_sample_of_its_own(sweep, study, 
 
 
 def test_scoring_resumes_after_a_failure(sweep, study, monkeypatch, loads):
-    score = Engine.score
+    score = NativeEngine.score
 
     def give_up(engine, requests):
         for count, result in enumerate(score(engine, requests)):
@@ -44,7 +44,7 @@ def test_scoring_resumes_after_a_failure(sweep, study, monkeypatch, loads):
             yield result
 
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, "score", give_up)
+        patch.setattr(NativeEngine, "score", give_up)
         assert "tiny, scoring: RuntimeError: the device fell off" in sweep(*PAIR, status=1).err
     assert sum(each.seconds > 0 for each in Store(study).cross().values()) == 6
     sweep(*PAIR)

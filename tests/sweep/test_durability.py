@@ -42,9 +42,9 @@ def test_a_full_disk_is_named_and_the_same_command_finishes(launch, small, sweep
 
 def test_two_sweeps_on_one_study(launch, small, study, command, monkeypatch):
     """The other sweep does the same work and more, after this one has planned and while it runs."""
-    from coupled.engines.native.engine import Engine
+    from coupled.engines.native.engine import NativeEngine
 
-    generate = Engine.generate
+    generate = NativeEngine.generate
 
     def with_company(engine, requests):
         subprocess.run(
@@ -52,7 +52,7 @@ def test_two_sweeps_on_one_study(launch, small, study, command, monkeypatch):
         )
         return generate(engine, requests)
 
-    monkeypatch.setattr(Engine, "generate", with_company)
+    monkeypatch.setattr(NativeEngine, "generate", with_company)
     assert launch(*small, "seed=0..2", "hydra/launcher=basic").status == 0
     rows = coupled.load(study)
     assert Store(study).read("samples", ["run"]).num_rows == 36

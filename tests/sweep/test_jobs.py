@@ -15,7 +15,7 @@ def make_job(name, questions, parameters=1):
         PromptWork(Question(f"q{n}", "?", options=("a", "b")), prompt, "hash", [run.key])
         for n in range(questions)
     ]
-    return Job(name, "study", Variant(name, "path"), EngineOptions(), {run.key: run}, {}, ["seed=1"], items)
+    return Job(name, "study", Variant(name, "path"), EngineOptions(), {run.key: run}, {}, items)
 
 
 def test_a_job_comes_back_from_its_file_unchanged(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import coupled
 from coupled.cli.analyze.main import run as analyze
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.store.folder import Store
 
 
@@ -42,8 +42,10 @@ def test_one_checkpoint_under_two_names_is_alike_only_when_coupled(sweep, study)
 
 
 def test_exact_mode_weighs_the_options_texts_in_the_order_shown(sweep, quiz, monkeypatch):
-    asked, weigh = [], Engine.label_probabilities
-    monkeypatch.setattr(Engine, "label_probabilities", lambda own, new: asked.extend(new) or weigh(own, new))
+    asked, weigh = [], NativeEngine.label_probabilities
+    monkeypatch.setattr(
+        NativeEngine, "label_probabilities", lambda own, new: asked.extend(new) or weigh(own, new)
+    )
     quiz(count=1)
     sweep("mode=exact", "prompt.order=reversed")
     assert [(each.labels, each.options) for each in asked] == [(("A", "B", "C"), ("2", "1", "0"))]

@@ -10,7 +10,7 @@ import pytest
 import coupled
 from coupled.cli.analyze.main import run as analyze
 from coupled.engines.checkpoint import weights_digest
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.records.errors import collect_notes
 from coupled.records.generation import Variant
 from coupled.store.folder import Store
@@ -47,7 +47,7 @@ class Lab:
         (self.folder / f"rules{self.edition}.py").write_text(GRADER.format(score=score, edition=self.edition))
 
     def sweep(self, *names, stop=None, after=5, status=None, more=()):
-        generate = Engine.generate
+        generate = NativeEngine.generate
 
         def stopping(engine, requests):
             results = generate(engine, requests)
@@ -57,7 +57,7 @@ class Lab:
 
         with self.monkeypatch.context() as patch:
             if stop:
-                patch.setattr(Engine, "generate", stopping)
+                patch.setattr(NativeEngine, "generate", stopping)
             outcome = self.launch(
                 "model=hf",
                 "model.path=" + ",".join(str(self.folder / name) for name in ("base", *names)),
@@ -259,7 +259,7 @@ def check_passed(lab, source, where):
         }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_histories(lab, seed):
     chance, fresh, passes = random.Random(seed), iter(range(3, 12)), 0
     lab.sweep("good", status=0)

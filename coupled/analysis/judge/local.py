@@ -39,9 +39,9 @@ class LocalJudge:
 
     def answer(self, calls: Sequence[JudgeCall]) -> Generator[tuple[int, JudgeReply], None, None]:
         spin_briefly()
-        from coupled.engines.native.engine import Engine
+        from coupled.engines.native.engine import NativeEngine
 
-        with closing(Engine(self._variant, EngineOptions())) as engine:
+        with closing(NativeEngine(self._variant, EngineOptions())) as engine:
             if engine.chat.encode([("", self._prompt(JudgeCall("", "", "")), 1)])[0].thinking_open:
                 raise UserError(
                     f"{self.name} always thinks before it answers, so its first token is no verdict. "

@@ -6,9 +6,12 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, DictConfig, OmegaConf
 
+from coupled.records.generation import NATIVE
 from coupled.tasks.formats import PromptSpec
 from coupled.tasks.spec import DatasetSpec
-from coupled.tracking.mirror import WandbOptions
+from coupled.tracking.publish import WandbOptions
+
+FILE_KEYS = ("path", "revision", "adapter", "adapter_revision", "gguf_file")  # they choose a model's weights
 
 
 @dataclass
@@ -41,6 +44,7 @@ class SamplingConfig:
 
 @dataclass
 class EngineConfig:
+    name: str = NATIVE
     dtype: str = "auto"
     device: str = "auto"
     max_rows: int | None = None

@@ -13,7 +13,7 @@ from coupled.tasks.formats import PromptSpec
 from coupled.tasks.spec import DatasetSpec
 
 
-def print_listing(cells: Sequence[Cell], settings: Settings, baseline: str | None, workers: int) -> None:
+def print_listing(cells: Sequence[Cell], settings: Settings, workers: int) -> None:
     jobs: dict[str, dict[tuple[str, ...], None]] = {}
     for cell in cells:
         runs = jobs.setdefault(cell.variant.name, {})
@@ -29,7 +29,7 @@ def print_listing(cells: Sequence[Cell], settings: Settings, baseline: str | Non
         for run in runs:
             print_text("  " + "  ".join(run))
     if settings.cross_score:
-        print_text(f"A second phase will cross-score the variants against {baseline}.")
+        print_text(f"A second phase will cross-score the variants against {settings.baseline}.")
     print_text(f"{sum(map(len, jobs.values()))} runs in {len(jobs) * shards} jobs")
 
 

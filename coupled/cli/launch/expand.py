@@ -1,6 +1,5 @@
 """From overrides to the cells of a sweep: one typed config for each combination of values."""
 
-import difflib
 import fnmatch
 import itertools
 import re
@@ -16,10 +15,10 @@ from hydra.core.override_parser.types import Glob, Override
 from hydra.types import RunMode
 from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 
-from coupled.cli.launch.config import Config, ModelConfig
+from coupled.cli.launch.config import FILE_KEYS, Config, ModelConfig
 from coupled.cli.launch.overrides import GROUPS, PROSE_KEYS
 from coupled.records.errors import UserError
-from coupled.sweep.cells import FILE_KEYS
+from coupled.records.wording import did_you_mean
 
 
 class Point(NamedTuple):
@@ -95,17 +94,12 @@ def group_options(loader: ConfigLoader, group: str) -> list[str]:
 def unknown_key(key: str) -> UserError:
     known = list(_keys(Config()))
     same_end = [name for name in known if name.endswith(f".{key}")]
-    hint = f" Did you mean {' or '.join(same_end)}?" if same_end else _did_you_mean(key, known)
+    hint = f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)
     return UserError(f"There is no setting {key}.{hint} `--help` lists the settings.")
 
 
-def _did_you_mean(word: str, known: Sequence[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f" Did you mean {close[0]}?" if close else ""
-
-
 def no_such_option(group: str, wanted: str, options: Sequence[str]) -> UserError:
-    hint = _did_you_mean(wanted, options)
+    hint = did_you_mean(wanted, options)
     return UserError(f"{group}={wanted} matches nothing.{hint} Choose from: {', '.join(options)}.")
 
 

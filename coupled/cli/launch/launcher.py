@@ -33,11 +33,12 @@ class DeviceLauncher(Launcher):
             Call(partial(run, list(overrides), number), folder / str(number) / LOG_FILE)
             for number, overrides in enumerate(job_overrides, initial_job_idx)
         ]
+        problems = run_calls(calls, self.pool(), preload=[self.task_function.__module__])
         return [
             JobReturn(overrides, status=JobStatus.FAILED, _return_value=ChildProcessError(problem))
             if problem
             else JobReturn(overrides, status=JobStatus.COMPLETED)
-            for overrides, problem in zip(job_overrides, run_calls(calls, self.pool()), strict=True)
+            for overrides, problem in zip(job_overrides, problems, strict=True)
         ]
 
 

@@ -2,7 +2,9 @@
 
 import secrets
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from hydra.core.plugins import Plugins
@@ -11,14 +13,15 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from coupled.cli.launch.config import Config
+from coupled.cli.launch.convert import to_cell, to_settings
 from coupled.cli.launch.dry_run import print_listing
-from coupled.cli.launch.executor import Venue
+from coupled.cli.launch.executor import HydraExecutor
 from coupled.cli.launch.expand import expand
 from coupled.cli.launch.launcher import DeviceLauncher
 from coupled.cli.launch.overrides import literal, rewrite, uninterpolated
 from coupled.display.terminal import print_notes
-from coupled.sweep.cells import Cell, choose_baseline, distinct_variants, to_cell, to_settings
-from coupled.sweep.devices import visible_gpus
+from coupled.engines.hardware import visible_gpus
+from coupled.sweep.cells import Cell, check_cells
 
 
 class FusedSweeper(Sweeper):
@@ -32,35 +35,38 @@ class FusedSweeper(Sweeper):
         assert self.hydra_context is not None and self.config is not None
         print_notes(_shadowed(self.config))
         preset = [rewrite(f"{key!s}={value}") for key, value in self.params.items()]
-        configs = expand(self.hydra_context.config_loader, self.config, [*preset, *arguments])
-        settings = to_settings([point.config for point in configs])
-        cells = [to_cell(*point) for point in configs]
-        baseline = choose_baseline(settings, distinct_variants(cells))
-        print_notes(_misnamed([*preset, *arguments], configs[0].config, cells))
-        venue = self._venue(self.config)
-        if settings.dry_run:
-            print_listing(cells, settings, baseline, venue.workers)
+        points = expand(self.hydra_context.config_loader, self.config, [*preset, *arguments])
+        settings = to_settings([point.config for point in points])
+        cells = [to_cell(point.config, point.preset) for point in points]
+        settings = check_cells(cells, settings)
+        print_notes(_misnamed([*preset, *arguments], points[0].config, cells))
+        overrides = {cell.variant.name: point.overrides for cell, point in zip(cells, points, strict=True)}
+        executor = self._executor(self.config, overrides)
+        if points[0].config.dry_run:
+            print_listing(cells, settings, executor.workers)
             return
-        from coupled.sweep.sweep import run_sweep  # with pandas, which a dry run does without
+        from coupled.cli.launch.screen import Screen  # these import pandas, which a dry run does without
+        from coupled.sweep.sweep import run_sweep
 
-        if not run_sweep(cells, settings, baseline, venue):
-            sys.exit(1)
+        with closing(Screen(settings.baseline)) as screen:
+            if run_sweep(cells, settings, executor, screen).failures:
+                sys.exit(1)
 
-    def _venue(self, config: DictConfig) -> Venue:
+    def _executor(self, config: DictConfig, overrides: Mapping[str, Sequence[str]]) -> HydraExecutor:
         assert self.hydra_context is not None
         # Two sweeps may start in one second, and a job composes its config again from the overrides.
         folder = Path(f"{config.hydra.sweep.dir}-{secrets.token_hex(3)}").expanduser().absolute()
         config.hydra.sweep.dir = uninterpolated(str(folder))
         config.hydra.overrides.hydra.append(f"hydra.sweep.dir={literal(str(folder))}")
         launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.task_function, config)
-        options = config.hydra.launcher
+        options, executor = config.hydra.launcher, partial(HydraExecutor, launcher, overrides, folder)
         if isinstance(launcher, DeviceLauncher):
             workers = launcher.pool()
-            return Venue(launcher, folder, len(workers), "gpu" if workers[0].gpus else "cpu")
+            return executor(len(workers), "gpu" if workers[0].gpus else "cpu")
         if "submitit" in options._target_:
             asked = any(options.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))
-            return Venue(launcher, folder, 1, "remote gpu" if asked else "cpu")
-        return Venue(launcher, folder, 1, "gpu" if visible_gpus() else "cpu")
+            return executor(1, "remote gpu" if asked else "cpu")
+        return executor(1, "gpu" if visible_gpus() else "cpu")
 
 
 def _misnamed(lines: Sequence[str], config: Config, cells: Sequence[Cell]) -> list[str]:

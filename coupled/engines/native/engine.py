@@ -37,12 +37,10 @@ CPU_LIMITS = Limits(rows=256, tokens=512, memory=0.4)  # larger batches gain lit
 GPU_LIMITS = Limits(rows=1024, tokens=4096, memory=0.7)
 
 
-class Engine:
+class NativeEngine:
     """The weights load with the first work, once its prompts are known to fit. Results come as they end."""
 
     def __init__(self, variant: Variant, options: EngineOptions) -> None:
-        if options.max_rows is not None and options.max_rows < 1:
-            raise UserError(f"engine.max_rows must be 1 or more, not {options.max_rows}.")
         self.variant, self.options = variant, options
 
     @cached_property
@@ -66,8 +64,10 @@ class Engine:
         limits = CPU_LIMITS if self.model.device.type == "cpu" else GPU_LIMITS
         return limits._replace(rows=self.options.max_rows or limits.rows)
 
+    def load(self) -> None:
+        _ = self.chat, self.runner
+
     def generate(self, requests: Iterable[Request]) -> Iterator[tuple[int, int, Response]]:
-        """Yields (request index, draw index, response)."""
         requests = list(requests)
         lengths = [max((draw.sampling.max_new_tokens for draw in r.draws), default=0) for r in requests]
         encoded = self._encode(requests, lengths)
@@ -92,9 +92,7 @@ class Engine:
         return self._shrinking(attempt)
 
     def score(self, requests: Iterable[ScoreRequest]) -> Iterator[tuple[int, int, TokenScores]]:
-        """Yields (request index, continuation index, scores).
-
-        A continuation that this model would have ended elsewhere has no probability, as a whole
+        """A continuation that this model would have ended elsewhere has no probability, as a whole
         response, so its last token gets minus infinity.
         """
         requests = list(requests)
@@ -126,7 +124,6 @@ class Engine:
         return self._shrinking(attempt)
 
     def label_probabilities(self, requests: Iterable[LabelRequest]) -> Iterator[tuple[int, list[float]]]:
-        """Yields (request index, the probability that a one-token reply chooses each option)."""
         requests = list(requests)
         encoded = self._encode(requests, [1] * len(requests))
         spellings = Spellings(self.chat.pieces, self.variant.name)

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from coupled.analysis.compare.differences import compare
-from coupled.engines.native.engine import Engine
+from coupled.engines.native.engine import NativeEngine
 from coupled.records.generation import (
     Continuation,
     Draw,
@@ -43,7 +43,7 @@ def pair(tmp_path_factory):
         PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>").save_pretrained(
             folder
         )
-        found[name] = Engine(Variant(name, str(folder)), EngineOptions("float32", "cpu")), model
+        found[name] = NativeEngine(Variant(name, str(folder)), EngineOptions("float32", "cpu")), model
     return found
 
 

@@ -63,7 +63,7 @@ def test_two_workers_and_shards_give_the_samples_of_one_process(sweep, study, tm
     workers = "hydra/launcher=devices", "hydra.launcher.devices=cpu", "hydra.launcher.workers=2"
     assert "24 samples in 4 jobs" in sweep(*grid, *workers, "shards=2", "wandb.mode=online").err
     assert texts(study) == texts(tmp_path / "alone") == texts(f"wandb://{ENTITY}/coupled/study")
-    assert len(wandb_server.runs) == 4
+    assert sum(run.job_type == "run" for run in wandb_server.runs.values()) == 4
 
 
 def test_joblib(sweep, study, tmp_path):

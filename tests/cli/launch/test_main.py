@@ -22,10 +22,10 @@ def test_shards_leave_no_gpu_idle(launch, pretend_gpus):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("sampling.temprature=1", "Did you mean sampling.temperature?"),
+        ("sampling.temprature=1", "Did you mean 'sampling.temperature'?"),
         ("+temperature=1", "Did you mean sampling.temperature?"),
         ("model=llama/*,lama/*", "model=lama/* matches nothing"),
-        ("model=llama/8", "Did you mean llama/8b?"),
+        ("model=llama/8", "Did you mean 'llama/8b'?"),
         ("model=hf", "Add model.path="),
         ("model=hf model.path=./absent dataset=demo", "absent"),
         ("model=llama/3b+awq", "llama/3b has no AWQ checkpoint"),
@@ -56,7 +56,7 @@ def test_a_path_that_keeps_the_defaults_name_gets_a_note(launch):
     paths = "model.path=mine", "dataset.path=mine.csv", "dry_run=true"
     notes = " ".join(launch(*paths).err.split())
     assert "use model=hf" in notes and "add dataset=file" in notes
-    assert launch(*paths, "model=llama/1b", "dataset.name=mine").err == ""
+    assert launch(*paths, "model=hf", "dataset.name=mine").err == ""
 
 
 def test_a_gpu_that_is_not_there_is_refused_before_the_number_type_is_recorded(sweep, study, monkeypatch):

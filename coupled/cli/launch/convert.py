@@ -1,0 +1,92 @@
+"""From typed configs to a sweep's own records."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+from coupled.cli.launch.config import FILE_KEYS, Config, ModelConfig
+from coupled.records.errors import UserError
+from coupled.records.generation import NATIVE, EngineOptions, Variant
+from coupled.records.mode import SAMPLED, Mode
+from coupled.records.sampling import Sampling
+from coupled.sweep.cells import Cell, Settings
+from coupled.tasks.formats import check_choice
+
+
+def to_cell(config: Config, preset: ModelConfig) -> Cell:
+    """`preset` is the model as its config file has it."""
+    mode, given = config.mode.name, config.sampling
+    check_choice("mode", mode, list(Mode))
+    engine = EngineOptions(**asdict(config.engine))
+    if not 0 <= config.seed < 2**63:
+        raise UserError(f"seed must be 0 or more and below 2**63, not {config.seed}.")
+    length = config.dataset.max_new_tokens if given.max_new_tokens is None else given.max_new_tokens
+    sampling = Sampling(given.temperature, given.top_p, given.top_k or 0, length)
+    if mode == Mode.GREEDY:
+        sampling = Sampling(0.0, max_new_tokens=length)
+    if mode == Mode.EXACT:
+        sampling = replace(sampling, max_new_tokens=1)
+    base = config.model.name or _derived_name(config.model)
+    variant = _variant(config.model, base, config.quantization.name)
+    if engine.name != NATIVE:  # the name is in a run's key, so engines never share samples
+        variant = replace(variant, name=f"{variant.name}@{engine.name}")
+    seed = config.seed if mode in SAMPLED else 0
+    origin = _origin(config.model, preset) if base == preset.name else ""
+    return Cell(variant, base, engine, config.dataset, config.prompt, sampling, mode, seed, origin)
+
+
+def to_settings(configs: Sequence[Config]) -> Settings:
+    values = {field.name: getattr(configs[0], field.name) for field in fields(Settings)}
+    for name, value in (values | {"dry_run": configs[0].dry_run}).items():
+        if any(getattr(config, name) != value for config in configs):
+            raise UserError(f"{name} holds for a whole sweep. Give it one value in each command.")
+    return Settings(**values)
+
+
+def _variant(model: ModelConfig, base: str, quantization: str) -> Variant:
+    path, revision = model.path, model.revision
+    if quantization == "awq":
+        if not model.awq_path:
+            raise UserError(
+                f"{base} has no AWQ checkpoint. Name one with model.awq_path=, or list the variants "
+                "that you want, as in model=llama/8b,llama/8b+awq,llama/3b."
+            )
+        path, revision = model.awq_path, model.awq_revision
+    return Variant(
+        name=base if quantization == "none" else f"{base}+{quantization}",
+        path=_located(path),
+        revision=revision,
+        adapter=model.adapter and _located(model.adapter),
+        adapter_revision=model.adapter_revision,
+        gguf_file=model.gguf_file,
+        quantization=quantization,
+        chat=model.chat,
+        template_args=model.template_args,
+        trust_remote_code=model.trust_remote_code,
+    )
+
+
+def _origin(model: ModelConfig, preset: ModelConfig) -> str:
+    changed = [key for key in FILE_KEYS if getattr(model, key) != getattr(preset, key)]
+    changed = [key for key in changed if "${" not in str(getattr(preset, key))]
+    return " ".join(f"model.{key}={getattr(model, key)}" for key in changed)
+
+
+def _located(path: str) -> str:
+    """A folder as an absolute path, since a job may start elsewhere; a hub name as it is."""
+    local = Path(path).expanduser()
+    return str(local.absolute()) if path and local.exists() else path
+
+
+def _derived_name(model: ModelConfig) -> str:
+    name = _short(model.path) + (f"@{model.revision}" if model.revision else "")
+    if model.gguf_file:
+        name += f"/{Path(model.gguf_file).stem}"
+    if model.adapter:
+        name += f"+{_short(model.adapter)}" + (f"@{model.adapter_revision}" if model.adapter_revision else "")
+    return name
+
+
+def _short(path: str) -> str:
+    local = Path(path).expanduser()
+    return local.absolute().name if local.exists() else path

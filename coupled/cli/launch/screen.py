@@ -1,0 +1,88 @@
+"""A sweep's events on the terminal: a progress bar, notes, the comparison and the failures."""
+
+import shlex
+import sys
+import threading
+
+from tqdm import tqdm
+
+from coupled.cli.analyze.compare import print_comparison
+from coupled.cli.analyze.show import print_responses
+from coupled.display.terminal import print_notes, print_problem, print_text
+from coupled.records.errors import UserError, note
+from coupled.records.wording import counted
+from coupled.store.versions import check_versions, table_configs
+from coupled.sweep.events import Event, Failure, Mirrored, Noted, Progress, SweepResult
+
+LOG_SECONDS = 30  # between lines, where the output is a file and not a terminal
+
+
+class _Bar(tqdm):
+    monitor_interval = 0  # the sweep has a thread of its own
+
+
+class Screen:
+    def __init__(self, baseline: str | None) -> None:
+        self._baseline = baseline
+        self._bar: _Bar | None = None
+        self._failures: list[Failure] = []
+        _Bar.set_lock(threading.RLock())
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Progress():
+                self._advance(event)
+            case Noted():
+                with _Bar.external_write_mode(sys.stderr):
+                    print_notes([event.text])
+            case Failure():
+                self._failures.append(event)
+            case SweepResult() if len(event.rows):
+                try:
+                    self._print_results(event)
+                except UserError as error:
+                    note(f"The results are saved, but there is no comparison: {error}")
+            case Mirrored() if event.message:
+                print_text(event.message, sys.stderr)
+
+    def close(self) -> None:
+        for failure in self._failures:
+            print_problem(
+                f"{failure.job}: {failure.reason}" + (f"\n  log: {failure.log}" * bool(failure.log))
+            )
+        if self._failures:
+            count = counted(len(self._failures), "job")
+            print_text(f"{count} failed. What was saved is kept; the same command does the rest.", sys.stderr)
+
+    def _advance(self, now: Progress) -> None:
+        if not now.jobs:
+            if now.over:
+                print_text(f"{now.phase}: nothing left to do", sys.stderr)
+            return
+        if self._bar is None:
+            print_text(f"{now.phase}: {now.samples:,} samples in {counted(now.jobs, 'job')}", sys.stderr)
+            self._bar = _Bar(
+                desc=now.phase,
+                total=now.samples,
+                unit=" samples",
+                smoothing=0,
+                miniters=0,
+                dynamic_ncols=True,
+                mininterval=0.1 if sys.stderr.isatty() else LOG_SECONDS,
+            )
+        self._bar.set_postfix_str(f"jobs {now.jobs_ended}/{now.jobs}", refresh=False)
+        self._bar.update(now.saved - self._bar.n)
+        if now.over:
+            self._bar.close()
+            self._bar = None
+
+    def _print_results(self, result: SweepResult) -> None:
+        rows = result.rows
+        check_versions(table_configs(rows))
+        typed = rows["dataset"].isin(result.typed)
+        if typed.any():
+            print_responses(rows[typed])
+        if not typed.all():
+            print_comparison(rows[~typed], self._baseline)
+        command = f"analyze.py {shlex.quote(str(result.folder))}"
+        print_text(f"\nThe study is in {result.folder}, and `{command}` reports on it.")
