@@ -177,7 +177,7 @@ def test_a_short_row_is_pointed_out(tmp_path):
         (json.dumps({"dev": RECORDS[:1], "test": RECORDS}), "'dev' and 'test'"),
         ('{"id": 1}\n[2]\n', "record 2"),
         ('{"id": 1, "id": 2}', "two different values"),
-        ("id\nné\n".encode() + b"caf\xe9\n", "line 3.*mixes encodings"),
+        (FORMS["utf-16"][:-1], "cut off"),
         (pickle.dumps(RECORDS), "pickle"),
         (b"\xd0\xcf\x11\xe0rest", "old Excel"),
         (b"\x7fELF\x02\x01\x01\0\0\0", "not a text file"),
