@@ -23,13 +23,9 @@ def json_columns(values: list[Any], expect: Collection[str], path: Path) -> dict
 def _unwrap(table: dict[str, Any], expect: Collection[str], path: Path) -> list[Any]:
     """The records of a file that is one object, which may be a single record itself."""
     parts = list(table.values())
-    names, rows = table.get("columns"), table.get("data")
-    if (
-        _all(names, str)
-        and _all(rows, list)
-        and {len(row) for row in table["data"]} == {len(table["columns"])}
-    ):
-        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+    names, rows = table.get("columns", []), table.get("data", [])
+    if _all(names, str) and _all(rows, list) and set(map(len, rows)) == {len(names)}:
+        return [dict(zip(names, row, strict=True)) for row in rows]
     lists = [name for name, part in table.items() if _all(part, dict)]
     hits = {name: header.count_expected(table[name][0], expect) for name in lists}
     if (most := max(hits.values(), default=0)) > header.count_expected(table, expect):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from coupled.files import limits
 from coupled.files.encoding import decode
 from coupled.records.errors import UserError, note
 
-_GAP = re.compile(r"[\s\ufeff\x1a]*")  # files joined with `cat` or `copy` keep their marks
+_VALUE = re.compile(r"[^\s\ufeff\x1a]")  # files joined with `cat` or `copy` keep their marks
 _FENCE = re.compile(r"\s*```\w*(?=[\r\n])")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -53,12 +54,13 @@ def json_objects(values: list[Any], path: str | Path) -> list[dict[str, Any]]:
 def parse_json(text: str, path: str | Path) -> list[Any]:
     """Each JSON value in the text. Nothing splits it into lines, so U+2028 cannot break a record."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
-    values, start = [], _skip_gap(text, 0)
-    while start < len(text):
+    values, end = [], 0
+    while found := _VALUE.search(text, end):
+        start = found.start()
         try:
             value, end = decoder.raw_decode(text, start)
             if text.count("[", start, end) + text.count("{", start, end) > limits.MAX_DEPTH:
-                _check_depth(value)
+                _check_depth([value], limits.MAX_DEPTH)
         except json.JSONDecodeError as error:
             raise UserError(
                 f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}), in the "
@@ -73,13 +75,7 @@ def parse_json(text: str, path: str | Path) -> list[Any]:
         except ValueError as error:
             raise UserError(f"{path}, in the record from line {_line(text, start)}: {error}.") from None
         values.append(_whole_characters(value, path) if _SURROGATE.search(text, start, end) else value)
-        start = _skip_gap(text, end)
     return values
-
-
-def _skip_gap(text: str, start: int) -> int:
-    gap = _GAP.match(text, start)
-    return gap.end() if gap else start
 
 
 def _line(text: str, position: int) -> int:
@@ -95,18 +91,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _check_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(limits.MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    if level:
+def _check_depth(children: Iterable[Any], room: int) -> None:
+    if room < 0:
         raise RecursionError
+    for child in children:
+        if isinstance(child, dict | list):
+            _check_depth(child.values() if isinstance(child, dict) else child, room - 1)
 
 
 def _whole_characters(value: Any, path: str | Path) -> Any:
