@@ -2,14 +2,18 @@
 
 import os
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
+import fsspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from coupled.files import encoding
 from coupled.records.errors import UserError, note
 from coupled.records.wording import listing
 from coupled.store.where import to_where
@@ -45,9 +49,11 @@ def note_absent(rows: pd.DataFrame, where: Where, collection: str) -> None:
             note(f"{collection} has no rows with {key}={listing(absent)}.")
 
 
-def hub_name(source: str) -> str | None:
-    """The data set's own name in lower case, for a source such as hf://datasets/owner/name/folder."""
-    return "".join(source.lower().split("/")[4:5]) if source.startswith(HUB) else None
+def is_collection(source: str, name: str, suffixes: tuple[str, ...], belongs: Callable[[str], bool]) -> bool:
+    """Told by the name in hf://datasets/owner/name/folder, and on disk by the first few files."""
+    if source.startswith(HUB):
+        return name in "".join(source.lower().split("/")[4:5])
+    return any(map(belongs, islice(list_files(source, suffixes), 4)))
 
 
 def list_files(source: Sources, suffixes: tuple[str, ...]) -> Iterator[str]:
@@ -56,10 +62,8 @@ def list_files(source: Sources, suffixes: tuple[str, ...]) -> Iterator[str]:
         yield from dict.fromkeys(path for each in source for path in list_files(each, suffixes))
         return
     if source.startswith(HUB):
-        from huggingface_hub import HfFileSystem
-
         with _named_errors(source):
-            hub = HfFileSystem()
+            hub = fsspec.filesystem("hf")
             names = (
                 sorted(hub.find(source)) if hub.info(source)["type"] == "directory" else [source[len(HUB) :]]
             )
@@ -76,15 +80,8 @@ def list_files(source: Sources, suffixes: tuple[str, ...]) -> Iterator[str]:
 
 @contextmanager
 def open_file(path: str) -> Iterator[IO[bytes]]:
-    with _named_errors(path):
-        if path.startswith(HUB):
-            from huggingface_hub import HfFileSystem
-
-            with HfFileSystem().open(path, "rb") as remote:
-                yield remote
-        else:
-            with open(path, "rb") as local:
-                yield local
+    with _named_errors(path), fsspec.filesystem("hf" if path.startswith(HUB) else "file").open(path) as file:
+        yield file
 
 
 @contextmanager
@@ -99,8 +96,7 @@ def peek(path: str) -> str:
     try:
         if path.endswith(".parquet"):
             return " ".join(f'"{name}"' for name in pq.read_schema(path).names)
-        with open(path, "rb") as file:
-            return file.read(1 << 16).decode("latin-1")
+        return encoding.peek(Path(path), 1 << 16)
     except (OSError, pa.ArrowException):
         return ""
 

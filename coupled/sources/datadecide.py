@@ -30,9 +30,7 @@ _NUMBER = r"""\s*:\s*(?:np\.float\d+\()?(?P<value>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE
 
 
 def is_datadecide(source: str) -> bool:
-    if (name := archives.hub_name(source)) is not None:
-        return "datadecide" in name
-    return any(map(_looks_like_datadecide, islice(archives.list_files(source, SUFFIXES), 4)))
+    return archives.is_collection(source, "datadecide", SUFFIXES, _looks_like_datadecide)
 
 
 def read_predictions(source: str, where: Mapping[str, Any] | None = None) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -61,9 +60,7 @@ _LAYOUT = re.compile(
 
 
 def is_dove(source: str) -> bool:
-    if (name := archives.hub_name(source)) is not None:
-        return "dove" in name
-    return any(map(_looks_like_dove, islice(archives.list_files(source, SUFFIXES), 4)))
+    return archives.is_collection(source, "dove", SUFFIXES, _looks_like_dove)
 
 
 def read_dove(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from coupled.files.json_text import read_json, read_jsonl
 from coupled.records.digest import digest
-from coupled.records.errors import UserError, note
+from coupled.records.errors import MODELS, UserError, note
 from coupled.sources.log_settings import LOADED_AS, SETUP, SOLVER, TASK_SETUP, fingerprint, relevant
 
 TEMPLATE = "chat_template_text"
@@ -51,8 +51,9 @@ def read_samples(path: Path) -> pd.DataFrame:
     model = results.get("model_name") or path.absolute().parent.name.replace("__", "/")
     if not results.get("model_name"):
         note(
-            f"No results file names the model of {path}, so it is called {model!r}, after its folder. All "
-            "such logs in that folder count as runs of one model."
+            f"No results file names the model of some logs, so each is called after its folder: {MODELS}. "
+            "All such logs in one folder count as runs of one model.",
+            models=[model],
         )
     records = read_jsonl(path)
     metrics = _metrics(records, path)

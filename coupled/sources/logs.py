@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from coupled.records.errors import UserError, note
+from coupled.files.encoding import peek
+from coupled.records.errors import MODELS, UserError, note
 from coupled.records.wording import listing
 from coupled.sources import inspect_log, lm_eval
 from coupled.sources.log_settings import COLUMNS, LOADED_AS, SETUP, SOLVER, TASK_SETUP, differing
 from coupled.store.rows import TEXT, normalize, to_labels
 
-_PEEK = 2**20  # a first record holds a few-shot prompt for each option
 _SERIES = ["dataset", "format", "model"]
 
 
@@ -44,7 +44,8 @@ def _name_variants(rows: pd.DataFrame) -> pd.DataFrame:
             names[own.index] += "@" + own.groupby(keys, sort=False)["run"].transform("min")
             note(
                 f"Logs of one model that differ in {listing(sorted(_differences(own, keys)))} count as "
-                f"different models, each named after its run: {listing(names[own.index].unique())}."
+                f"different models, each named after its run: {MODELS}.",
+                models=names[own.index].unique(),
             )
     return rows.assign(model=names)
 
@@ -101,11 +102,4 @@ def _is_log(path: Path) -> bool:
 
 
 def _start(path: Path) -> str:
-    """The ASCII of a JSON file's beginning, in any encoding; empty for other files."""
-    if path.suffix.lower() not in (".json", ".jsonl"):
-        return ""
-    try:
-        with path.open("rb") as file:
-            return file.read(_PEEK).replace(b"\0", b"").decode("ascii", "ignore").lstrip()
-    except OSError:
-        return ""  # the table reader will say why
+    return peek(path).lstrip() if path.suffix.lower() in (".json", ".jsonl") else ""

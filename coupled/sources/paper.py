@@ -9,6 +9,7 @@ import pandas as pd
 from coupled.files.cells import to_numbers
 from coupled.files.table_io import find_column
 from coupled.records.errors import UserError, note
+from coupled.records.mode import SAMPLED
 from coupled.sources.pooling import is_setting
 
 SEEDS = 10
@@ -23,7 +24,7 @@ def to_rows(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The file has no ids, so a question is known by its place within its mode."""
     noise, subject = find_column(frame, "noise"), find_column(frame, "subject")
     mode = frame[noise].astype("str").str.strip().str.lower()
-    if (odd := ~mode.isin(["coupled", "independent"])).any():
+    if (odd := ~mode.isin(SAMPLED)).any():
         cell = frame[noise][odd].iloc[0]
         raise UserError(f"{path}: the column {noise} has {cell!r}. It must be Coupled or Independent.")
     counts = mode.value_counts()

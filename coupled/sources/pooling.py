@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from coupled.files.cells import readings
-from coupled.records.errors import UserError, note
+from coupled.records.errors import MODELS, UserError, note
+from coupled.records.mode import Mode
 from coupled.records.wording import counted, label, listing
 from coupled.store.rows import SETTING, row_keys, spread
 
@@ -52,7 +53,9 @@ def check_settings(rows: pd.DataFrame, keys: Sequence[str]) -> None:
         if not _varies(own, [*keys, "question_id"], name, blanks=True).any():
             continue  # it describes the questions
         if (mixed := _varies(own, [*keys, "model"], name, blanks=True)).any():
-            note(f"The rows of {listing(own['model'][mixed].unique())} are pooled, though {name} varies.")
+            note(
+                f"The rows of {MODELS} are pooled, though {name} varies.", models=own["model"][mixed].unique()
+            )
         elif _GENERATION.fullmatch(_plain(name)) and _varies(own, keys, name).any():
             note(f"The models differ in {name}, so their differences include its effect.")
 
@@ -70,7 +73,7 @@ def note_no_option(rows: pd.DataFrame) -> None:
     """One note on all the models whose one-token reply, under mode=exact, is mostly none of the options."""
     if "extra.no_option" not in rows:
         return
-    exact = rows.loc[rows["mode"] == "exact", [*SETTING, "model", "extra.no_option"]]
+    exact = rows.loc[rows["mode"] == Mode.EXACT, [*SETTING, "model", "extra.no_option"]]
     shares = exact.groupby([*SETTING, "model"], observed=True)["extra.no_option"].mean()
     worst = shares[shares > MOSTLY_NO_OPTION].groupby(["model", "dataset"], observed=True).max()
     if len(worst):

@@ -11,6 +11,7 @@ import pandas as pd
 from coupled.files.cells import readings
 from coupled.files.table_io import find_column, read_table
 from coupled.records.errors import UserError, note
+from coupled.records.mode import Mode
 from coupled.records.wording import counted, listing
 from coupled.sources import paper
 from coupled.sources.pooling import is_setting
@@ -27,10 +28,10 @@ from coupled.store.rows import (
     spread,
     to_labels,
 )
+from coupled.store.verdicts import REASON, VERDICT
 
-_MODES = ("coupled", "independent", "greedy", "exact")
+_KNOWN = (*LABELS, *NUMBERS, *TEXT)
 _NAMES = ("model", "base", "question_id", "dataset", "mode", "format", "sampling", "subject", "group")
-_JUDGED = ("judge", "verdict_against.", "reason_against.")
 _NO_NAME = re.compile(r"[-–—/]*|\(.*\)|\[.*\]|units?:?|n/a|name|text|str|string")
 _UNIT = re.compile(r"\(.*\)|\[.*\]|(in )?(%|percent|points|pts)|fraction|float|bool|0 ?(-|–|/|\.\.|to) ?10*")
 _BOOKKEEPING = re.compile(  # columns that tell runs apart, and yet are no settings
@@ -51,10 +52,10 @@ def read_table_file(path: Path, text: bool) -> pd.DataFrame:
         raise UserError(f"{path} has no rows of results.")
     if paper.is_paper_table(frame):
         return in_order_met(normalize(paper.to_rows(frame, path)))
-    found = {name: find_column(frame, name) for name in (*LABELS, *NUMBERS, *TEXT)}
+    found = {name: find_column(frame, name) for name in _KNOWN}
     frame = frame.rename(columns={column: name for name, column in found.items() if column is not None})
     if not text:
-        frame = frame.drop(columns=[name for name in frame if name in TEXT or name.startswith(_JUDGED[2])])
+        frame = frame.drop(columns=[name for name in frame if name in TEXT or name.startswith(REASON)])
     elif "response" in frame and all(
         _is_blank(frame[n]) for n in ("finish_reason", "response") if n in frame
     ):
@@ -102,7 +103,7 @@ def _typed(name: str, column: pd.Series) -> pd.Series:
         return to_labels(column)
     if name == "response":
         return column.astype("str")
-    if name == _JUDGED[0] or name.startswith(_JUDGED[1:]):
+    if name == "judge" or name.startswith((VERDICT, REASON)):
         return column.astype("str").replace("", None)
     return column
 
@@ -110,7 +111,7 @@ def _typed(name: str, column: pd.Series) -> pd.Series:
 def _tidy(name: str, cell: str) -> str:
     if name not in _NAMES:
         return cell
-    return _folded(cell) if name == "mode" and _folded(cell) in _MODES else cell.strip()
+    return _folded(cell) if name == "mode" and _folded(cell) in list(Mode) else cell.strip()
 
 
 def _folded(cell: str) -> str:
@@ -216,6 +217,6 @@ def _check_failures(rows: pd.DataFrame, path: Path) -> None:
 
 def _own_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """The columns that mean nothing to us, with lists and objects as text."""
-    known = (*LABELS, *NUMBERS, *TEXT)
-    own = [name for name in rows if name not in known and not name.startswith(("extra.", *CROSS, *_JUDGED))]
+    prefixes = ("extra.", "judge", VERDICT, REASON, *CROSS)
+    own = [name for name in rows if name not in _KNOWN and not name.startswith(prefixes)]
     return rows[own].astype({name: "str" for name in own if rows[name].dtype == object})
