@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coupled.graders.protocol import Reply
+from coupled.graders.registry import kind_of
 from coupled.graders.text import text_rule
 from coupled.graders.thinking import strip_thinking
 from coupled.records.errors import UserError, note
@@ -16,24 +17,26 @@ from coupled.stats.consistency import cluster_vectors
 
 SIMILARITY = 0.85
 CHUNK = 4096  # replies embedded at once, so that memory does not grow with the study
-FREE_TEXT_GRADERS = ("code-", "instructions-", "none-")  # as their versions start
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 
 
+def _versions(rows: pd.DataFrame, *answers: str) -> list[str]:
+    """The versions in the rows whose kind of grader gives such `answers`."""
+    versions = rows["grader"].dropna().unique() if "grader" in rows else ()
+    return [version for version in versions if (kind := kind_of(version)) and kind.answers in answers]
+
+
 def graded_as_free_text(rows: pd.DataFrame) -> bool:
     """Whether `answer` is no canonical answer, but a whole program or a list of faults."""
-    versions = rows["grader"].dropna().unique() if "grader" in rows else ()
-    return any(version.startswith(FREE_TEXT_GRADERS) for version in versions)
+    return bool(_versions(rows, "free text", "none"))
 
 
 def answered_verbatim(rows: pd.DataFrame) -> np.ndarray:
     """Where `answer` is the whole reply, as a custom grader gave only a score. With no replies, it may be."""
     if "grader" not in rows or "answer" not in rows:
         return np.zeros(len(rows), bool)
-    verbatim = (rows["grader"].str.startswith("custom-", na=False) & rows["answer"].notna()).to_numpy(
-        bool, True
-    )
+    verbatim = (rows["grader"].isin(_versions(rows, "either")) & rows["answer"].notna()).to_numpy(bool, True)
     if "response" in rows:
         pairs = zip(rows["answer"][verbatim], rows["response"][verbatim], strict=True)
         verbatim[verbatim] = [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
+from coupled.graders.kind import GraderKind, RuleGrader
 from coupled.graders.mentions import STOPS, ends_list, mentions, opens_with_answer, read_one
 from coupled.graders.option_names import NOUN, Mention, Options
 from coupled.graders.protocol import Grade, Reply
@@ -24,6 +25,7 @@ from coupled.graders.statements import (
     sentence_from,
     settle,
 )
+from coupled.records.question import Question
 
 # An exact run stores sums over the tokens that `read_choice` takes for each option, and no regrading can mend
 # them. Raise this whenever a one-token reply is read otherwise: it is in the key of those runs.
@@ -272,3 +274,26 @@ def _is_taken_back(text: str, held: Statement[int], options: Options) -> bool:
         if mention and mention.place == held.value and is_meant(text, held.start + cue.start(), mention.end):
             return True
     return False
+
+
+def _problem(question: Question) -> str | None:
+    if not 2 <= len(question.options) <= 26:
+        return f"it has {len(question.options)} options. Give 2 to 26, or use another grader."
+    letters = list(ascii_uppercase[: len(question.options)])
+    if question.target not in (None, *letters):
+        return f"its target {question.target!r} is not one of {', '.join(letters)}. Correct the target."
+    return None
+
+
+CHOICE = GraderKind(
+    name="choice",
+    version=2,
+    make=lambda version: RuleGrader(version, grade_choice),
+    roles=("options", "target"),
+    problem=_problem,
+    takes_options=True,
+    templates="choice",
+    one_token_rules=ONE_TOKEN_RULES,
+    answers="canonical",
+    spell=lambda text: letter if re.fullmatch("[A-Z]", letter := text.strip("(). ").upper()) else None,
+)

@@ -16,6 +16,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
+from coupled.graders.kind import GraderKind
 from coupled.graders.protocol import Grade, Reply
 from coupled.graders.thinking import lost_its_marks, strip_thinking
 from coupled.records.errors import UserError, note
@@ -32,8 +33,8 @@ class CustomGrader:
     The setting `_timeout_` is ours: it neither reaches the function nor changes the version.
     """
 
-    def __init__(self, path: str, settings: dict[str, Any]) -> None:
-        self._path, settings = path, dict(settings)
+    def __init__(self, _version: str, /, **settings: Any) -> None:
+        self._path = settings.pop("_target_")
         self._timeout = settings.pop("_timeout_", TIMEOUT)
         if type(self._timeout) not in (int, float) or not 0 < self._timeout < math.inf:
             raise UserError(
@@ -45,7 +46,7 @@ class CustomGrader:
             command = [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, folders)]
             self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True)
         self._stop = weakref.finalize(self, _stop, self._process, self._pipe)
-        self.version: str = self._ask((path, settings), max(self._timeout, TIMEOUT), "its import")
+        self.version: str = self._ask((self._path, settings), max(self._timeout, TIMEOUT), "its import")
 
     def grade(self, replies: Sequence[Reply]) -> list[Grade]:
         return [self._grade(reply) for reply in replies]
@@ -104,3 +105,17 @@ def _stop(process: subprocess.Popen[bytes], pipe: Connection) -> None:
 def _kill(process: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+
+
+CUSTOM = GraderKind(
+    name="custom",
+    version=0,  # not used: the worker makes the version from the user's code
+    make=CustomGrader,
+    settings={"_target_": ""},
+    users_code=True,
+    roles=(),
+    takes_options=True,
+    templates="text",
+    verbatim=True,
+    answers="either",
+)

@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
+from coupled.graders.kind import GraderKind, RuleGrader
 from coupled.graders.protocol import Grade, Reply
 from coupled.graders.quantities import BOLD, Quantity, clean, find_quantities, format_number, parse_number
 from coupled.graders.statements import (
@@ -26,6 +27,7 @@ from coupled.graders.statements import (
     sentence_from,
     settle,
 )
+from coupled.records.question import Question
 
 Given = frozenset[Fraction | None]  # the numbers in the question
 
@@ -352,3 +354,22 @@ def _is_bold(clause: str, number: Quantity, bold: list[str]) -> bool:
         and not re.match(r"(?i)step|.*:$", span)
         for span in bold[-8:]
     )
+
+
+def _problem(question: Question) -> str | None:
+    if question.target is not None and parse_target(question.target) is None:
+        return f"its target {question.target[:60]!r} is not one number. Correct it, or use the text grader."
+    return None
+
+
+NUMBER = GraderKind(
+    name="number",
+    version=2,
+    make=lambda version: RuleGrader(version, grade_number),
+    roles=("target",),
+    problem=_problem,
+    numeric=True,
+    templates="number",
+    answers="canonical",
+    spell=lambda text: None if (value := parse_target(text)) is None else format_number(value),
+)

@@ -1,88 +1,67 @@
-"""Makes a grader from its spec, a JSON object such as {"name": "regex", "pattern": "\\d+"}."""
+"""Finds the graders, and makes one from its spec: a JSON object such as {"name": "code", "timeout": 30}."""
 
-import difflib
+import importlib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from functools import cache
 from typing import Any
 
-from coupled.graders.choice import grade_choice
-from coupled.graders.custom import CustomGrader
-from coupled.graders.number import grade_number, parse_target
-from coupled.graders.protocol import Grade, Grader, Reply
-from coupled.graders.text import regex_rule, text_rule
-from coupled.graders.thinking import lost_its_marks, strip_thinking
+from coupled import graders
+from coupled.graders.kind import GraderKind
+from coupled.graders.protocol import Grader
 from coupled.records.digest import digest
 from coupled.records.errors import UserError
 from coupled.records.question import Question
+from coupled.records.wording import did_you_mean
 
 Spec = Mapping[str, Any]
-Rule = Callable[[Reply, str], Grade]  # takes the reply and its text without the thinking
-
-# Each grader's settings, with their defaults.
-SETTINGS: dict[str, dict[str, Any]] = {
-    "choice": {},
-    "number": {},
-    "text": {"ignore_case": True},
-    "regex": {"pattern": "", "ignore_case": False},
-    "code": {"timeout": 10.0, "memory_mb": 2048, "unsafe": False},
-    "instructions": {},
-    "custom": {"_target_": ""},
-    "none": {},
-}
-# Raise a grader's number whenever its rules change, so that stored grades are made again.
-# A change to `strip_thinking` changes them all.
-RULES = {"choice": 2, "number": 2, "text": 2, "regex": 2, "code": 2, "instructions": 2, "none": 1}
 
 
-@dataclass(frozen=True)
-class RuleGrader:
-    """Grades each reply on its own."""
+@cache
+def kinds() -> dict[str, GraderKind]:
+    """By name, each `GraderKind` that stands in a file of this package, or in a folder's grader.py."""
+    found: dict[str, GraderKind] = {}
+    for _, name, is_folder in pkgutil.iter_modules(graders.__path__):
+        if name not in ("registry", "reply_file"):  # these use the graders
+            module = importlib.import_module(f"{graders.__name__}.{name}{'.grader' if is_folder else ''}")
+            for kind in (value for value in vars(module).values() if isinstance(value, GraderKind)):
+                if not kind.name.isidentifier() or found.setdefault(kind.name, kind) is not kind:
+                    raise ValueError(f"{module.__name__}: the name {kind.name!r} is taken, or not one word.")
+    return found
 
-    version: str
-    rule: Rule
 
-    def grade(self, replies: Sequence[Reply]) -> list[Grade]:
-        return [
-            Grade(None, None)
-            if lost_its_marks(reply)
-            else self.rule(reply, strip_thinking(reply.text, reply.thinking_open) or "")
-            for reply in replies
-        ]
+def kind_of(version: str) -> GraderKind | None:
+    """The kind that stored this version. None for the grades of another program."""
+    return kinds().get(version.partition("-")[0])
 
-    def close(self) -> None:
-        pass
+
+def named_in(spec: Spec, default: str | None = None) -> Any:
+    """The name of the grader that a spec asks for, unchecked. To name a function is to ask for `custom`."""
+    return spec.get("name", "custom" if "_target_" in spec else default)
 
 
 def make_grader(spec: Spec) -> Grader:
     """A `custom` spec imports the code that it names, so it must come from the user, not from a source."""
     name, settings = read_spec(spec)
-    if name == "custom":
-        return CustomGrader(settings.pop("_target_"), settings)
-    deciding = {key: value for key, value in settings.items() if key != "unsafe"}
-    version = f"{name}-{RULES[name]}" + (f"-{digest(deciding)[:8]}" if deciding else "")
-    if name == "code":
-        from coupled.graders.code.grader import CodeGrader
-
-        return CodeGrader(version, **settings)
-    return RuleGrader(version, _rule(name, settings))
+    deciding = {key: settings[key] for key in kinds()[name].settings if key != "unsafe"}
+    version = f"{name}-{kinds()[name].version}" + (f"-{digest(deciding)[:8]}" if deciding else "")
+    return kinds()[name].make(version, **settings)
 
 
 def check_grader(spec: Spec) -> str:
     """Refuse a grader that cannot work here, such as `code` with no sandbox. Gives its version."""
-    grader = make_grader(spec)
-    try:
+    with closing(make_grader(spec)) as grader:
         grader.grade([])
         return grader.version
-    finally:
-        grader.close()
 
 
 def check_questions(spec: Spec, questions: Iterable[Question]) -> None:
     """Refuse a question that this grader could not grade, or could only mark wrong."""
     name, _ = read_spec(spec)
     for question in questions:
-        if problem := _problem(name, question):
+        if problem := kinds()[name].problem(question):
             raise UserError(
                 f"The {name} grader cannot grade question {question.id} ({question.text[:60]!r}): {problem}"
             )
@@ -91,16 +70,15 @@ def check_questions(spec: Spec, questions: Iterable[Question]) -> None:
 def read_spec(spec: Spec) -> tuple[str, dict[str, Any]]:
     """The grader's name and all of its settings, checked."""
     given = {key: value for key, value in spec.items() if value is not None}
-    name = given.pop("name", "custom" if "_target_" in given else None)
-    if not isinstance(name, str) or name not in SETTINGS:
-        close = difflib.get_close_matches(str(name), SETTINGS, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"Choose one of: {', '.join(SETTINGS)}."
-        raise UserError(f"There is no grader named {name!r}. {hint}")
-    defaults = SETTINGS[name]
+    name, given = named_in(given), {key: value for key, value in given.items() if key != "name"}
+    if not isinstance(name, str) or name not in kinds():
+        hint = did_you_mean(str(name), kinds()) or f" Choose one of: {', '.join(kinds())}."
+        raise UserError(f"There is no grader named {name!r}.{hint}")
+    defaults = kinds()[name].settings
     for key, value in given.items():
         if key in defaults:
             given[key] = _checked(name, key, value)
-        elif name != "custom":
+        elif not kinds()[name].users_code:
             raise UserError(
                 f"The {name} grader has no setting {key!r}. Its settings: {', '.join(defaults) or 'none'}."
             )
@@ -112,7 +90,7 @@ def read_spec(spec: Spec) -> tuple[str, dict[str, Any]]:
 
 
 def _checked(name: str, key: str, value: Any) -> Any:
-    kind = type(SETTINGS[name][key])
+    kind = type(kinds()[name].settings[key])
     if kind in (bool, str):
         if isinstance(value, kind):
             return value
@@ -120,34 +98,3 @@ def _checked(name: str, key: str, value: Any) -> Any:
         return kind(value)
     wanted = {bool: "true or false", str: "text"}.get(kind, "a number above 0")
     raise UserError(f"The {name} grader's setting {key!r} must be {wanted}, not {value!r}.")
-
-
-def _rule(name: str, settings: dict[str, Any]) -> Rule:
-    if name == "instructions":
-        from coupled.graders.instructions.grader import grade_instructions
-
-        return grade_instructions
-    if name in ("text", "regex"):
-        return text_rule(**settings) if name == "text" else regex_rule(**settings)
-    return {"choice": grade_choice, "number": grade_number}.get(name, lambda reply, text: Grade(None, None))
-
-
-def _problem(name: str, question: Question) -> str | None:
-    target = question.target
-    if name == "choice":
-        letters = [chr(ord("A") + index) for index in range(len(question.options))]
-        if not 2 <= len(letters) <= 26:
-            return f"it has {len(letters)} options. Give 2 to 26, or use another grader."
-        if target is not None and target not in letters:
-            return f"its target {target!r} is not one of {', '.join(letters)}. Correct the target."
-    if name == "number" and target is not None and parse_target(target) is None:
-        return f"its target {target[:60]!r} is not one number. Correct it, or use the text grader."
-    if name == "code":
-        from coupled.graders.code.grader import problem
-
-        return problem(question)
-    if name == "instructions":
-        from coupled.graders.instructions.grader import problem
-
-        return problem(question)
-    return None

@@ -3,32 +3,56 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+import pandas as pd
+
 from coupled.files.header import column_key
+from coupled.files.json_text import read_jsonl
+from coupled.files.table_io import read_table
 from coupled.graders.protocol import Grade, Reply
-from coupled.graders.registry import SETTINGS, Spec, check_questions, make_grader
+from coupled.graders.registry import Spec, check_questions, kinds, make_grader, named_in
 from coupled.graders.verdict import parse_verdict
 from coupled.records.errors import UserError
 from coupled.records.question import Question
 
 Case = Mapping[str, Any]
-_FIELDS = {column_key(name): name for name in ("finish_reason", "entry_point", "instruction_id_list")}
+
+
+def grade_file(path: Path, changes: Spec) -> pd.DataFrame:
+    """Each record's number, answer, score and extras."""
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        cases = read_jsonl(path)
+    else:
+        table = read_table(path, expect=["response"])
+        cases = json.loads(table.to_json(orient="records", double_precision=15))
+    if not cases:
+        raise UserError(f"{path} has no records to grade.")
+    try:
+        grades = grade_cases(cases, changes)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    table = pd.DataFrame(
+        {**grade.extras, "record": number, "answer": grade.answer, "score": grade.score}
+        for number, grade in enumerate(grades, 1)
+    )
+    return table[list(dict.fromkeys(["record", "answer", "score", *table.columns]))]
 
 
 def grade_cases(cases: Sequence[Case], changes: Spec) -> list[Grade]:
     """A grade for each case, in order. Only `changes`, which the user gives, can set a grader's settings."""
-    changes = dict(changes)
-    cases = [{_field(key): value for key, value in case.items()} for case in cases]
-    forced = changes.pop("name", "custom" if "_target_" in changes else None)
-    names: list[Any] = [forced or case.get("grader") for case in cases]
+    needed = [name for kind in kinds().values() for name in (*kind.roles, *kind.columns)]
+    fields = {column_key(name): name for name in ("finish_reason", *needed) if "_" in name}
+    cases = [{fields.get(column_key(k), k.strip().lower()): v for k, v in case.items()} for case in cases]
+    names: list[Any] = [named_in(changes) or case.get("grader") for case in cases]
     replies = [
         _reply(case, name, number) for number, (case, name) in enumerate(zip(cases, names, strict=True), 1)
     ]
     specs = {name: _spec(name, changes) for name in names if name != "verdict"}
     for key in changes:
-        if not any(key in spec for spec in specs.values()):
+        if key != "name" and not any(key in spec for spec in specs.values()):
             raise UserError(f"None of the file's graders has the setting {key!r}. Leave it out.")
     for name, reply in zip(names, replies, strict=True):
         if name in specs:
@@ -44,14 +68,10 @@ def grade_cases(cases: Sequence[Case], changes: Spec) -> list[Grade]:
     return [next(grades[name]) for name in names]
 
 
-def _field(key: str) -> str:
-    return _FIELDS.get(column_key(key), key.strip().lower())
-
-
 def _spec(name: str, changes: Spec) -> Spec:
-    return {"name": name} | {
-        key: value for key, value in changes.items() if key in SETTINGS[name] or name == "custom"
-    }
+    kind = kinds()[name]
+    own = {key: value for key, value in changes.items() if key in kind.settings or kind.users_code}
+    return own | {"name": name}
 
 
 def _verdict(reply: Reply) -> Grade:
@@ -60,7 +80,7 @@ def _verdict(reply: Reply) -> Grade:
 
 
 def _reply(case: Case, name: Any, number: int) -> Reply:
-    known = [*SETTINGS, "verdict"]
+    known = [*kinds(), "verdict"]
     if name not in known:
         raise UserError(
             f"Record {number} has the grader {name!r}. Give it a `grader` of {', '.join(known)}, or name one "
@@ -73,7 +93,7 @@ def _reply(case: Case, name: Any, number: int) -> Reply:
     if labels and len({label.lower() for label in labels} - {""}) != len(options):
         raise UserError(f"Record {number} needs one distinct label in `labels` for each of its `choices`.")
     target = None if case.get("target") in (None, "") else str(case["target"])
-    if name == "choice" and target in labels:
+    if name in kinds() and "options" in kinds()[name].roles and target in labels:
         target = ascii_uppercase[labels.index(target) % 26]
     question = Question(
         f"on record {number}", str(case.get("question") or ""), "", options, target, meta=dict(case)

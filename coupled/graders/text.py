@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from unicodedata import normalize
 
+from coupled.graders.kind import GraderKind, RuleGrader
 from coupled.graders.protocol import Grade, Reply
 from coupled.graders.statements import (
     ANSWER_CUE,
@@ -95,3 +96,25 @@ def _stated(text: str) -> str | None:
     if not cue:
         return None
     return re.split(f"\n|{END_BOX}", text[cue[0].end() :], maxsplit=1)[0]
+
+
+TEXT = GraderKind(
+    name="text",
+    version=2,
+    make=lambda version, ignore_case: RuleGrader(version, text_rule(ignore_case)),
+    settings={"ignore_case": True},
+    roles=("target",),
+    templates="text",
+    answers="canonical",
+)
+REGEX = GraderKind(
+    name="regex",
+    version=2,
+    make=lambda version, **settings: RuleGrader(version, regex_rule(**settings)),
+    settings={"pattern": "", "ignore_case": False},
+    roles=(),
+    takes_options=True,
+    templates="text",
+    verbatim=True,
+    answers="canonical",
+)

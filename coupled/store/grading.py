@@ -3,17 +3,29 @@
 import math
 import queue
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from string import ascii_uppercase
 from typing import Self
 
+import pandas as pd
+
 from coupled.graders.protocol import Grade, Grader, Reply
-from coupled.graders.registry import Spec, check_grader, check_questions, make_grader, read_spec
+from coupled.graders.registry import (
+    Spec,
+    check_grader,
+    check_questions,
+    kinds,
+    make_grader,
+    named_in,
+    read_spec,
+)
 from coupled.records.errors import UserError
+from coupled.records.mode import Mode
 from coupled.records.question import Question
 from coupled.records.runs import Run, Sample
 from coupled.store.folder import Store
+from coupled.store.rows import SETTING
 from coupled.tasks.formats import PromptFormat, present
 
 SAMPLES_AT_ONCE = 20_000  # bounds the memory, and the work that an interruption loses
@@ -45,7 +57,8 @@ def grade_study(
             store.ask_grader(dataset, grader.version)
             wanted = set(runs if again else store.ungraded_runs(dataset, grader.version))
             keys = [key for key, run in runs.items() if run.dataset == dataset and key in wanted]
-            for batch in _batches(keys, max(SAMPLES_AT_ONCE // max(len(questions), 1), 1)):
+            size = max(SAMPLES_AT_ONCE // max(len(questions), 1), 1)
+            for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
                 samples = store.samples(batch) if again else store.ungraded(dataset, grader.version, batch)
                 samples = [sample for sample in samples if sample.question_id in questions]
                 grades = grade_samples(grader, runs, questions, samples)
@@ -61,11 +74,11 @@ def ask_grader(store: Store, dataset: str, spec: Spec) -> None:
 
     It also waits for the user's own function if that cannot be loaded, as an edit may have broken it.
     """
-    custom = read_spec(spec)[0] == "custom"
+    kind = kinds()[read_spec(spec)[0]]
     try:
         version = check_grader(spec)
     except UserError:
-        if custom:
+        if kind.users_code:
             store.ask_grader(dataset, "unloaded")
         raise
     store.ask_grader(dataset, version)
@@ -79,18 +92,34 @@ def stored_spec(store: Store, dataset: str, changes: Spec | None = None) -> Spec
     changes = dict(changes or {})
     recorded = store.grader(dataset)
     name, spec = read_spec(recorded[0]) if recorded else (None, {})
-    wanted = changes.get("name", "custom" if "_target_" in changes else name)
+    wanted = named_in(changes, name)
     if wanted is None:
         raise UserError(f"The study records no grader for {dataset}. Name one, as in --set name=choice.")
     target = spec.pop("_target_", None)
     spec.pop("unsafe", None)
-    if wanted == name == "custom" and "_target_" not in changes:
+    if wanted == name and kinds()[wanted].users_code and "_target_" not in changes:
         raise UserError(
             f"{dataset} was graded by the function {target!r}, and code that a study names is never imported "
             "unasked. If you trust it, name it yourself with --set _target_=MODULE.FUNCTION."
         )
     same = wanted == name and changes.get("_target_") == target
     return {"name": wanted, **(spec if same else {}), **changes}
+
+
+def summarize_grades(rows: pd.DataFrame) -> pd.DataFrame:
+    """The mean score and extras of each model in each setting."""
+    extras = {name: name.removeprefix("extra.") for name in rows.columns if name.startswith("extra.")}
+    rows = rows.assign(unparsed=rows["answer"].isna().where(rows["score"].notna()).astype(float))
+    groups = rows.groupby([*SETTING, "model"], observed=True, dropna=False, sort=False)
+    table = groups[["score", "unparsed", *extras]].mean()
+    table.insert(0, "samples", groups.size())
+    for kind in kinds().values():
+        if (parts := {f"extra.{part}" for pair in kind.ratios.values() for part in pair}) <= set(table):
+            for name, (count, total) in kind.ratios.items():
+                table[name] = table[f"extra.{count}"] / table[f"extra.{total}"]
+            table = table.drop(columns=list(parts))
+    table = table.reset_index()
+    return table.rename(columns={name: short for name, short in extras.items() if short not in table})
 
 
 class BackgroundGrader:
@@ -153,7 +182,7 @@ def grade_samples(
     """One grade for each sample, read under the labels and the order that its run showed."""
     formats = {key: PromptFormat.from_axes(runs[key].axes) for key in {sample.run for sample in samples}}
     replies = [_reply(sample, questions[sample.question_id], formats[sample.run]) for sample in samples]
-    exact = [runs[sample.run].mode == "exact" for sample in samples]
+    exact = [runs[sample.run].mode == Mode.EXACT for sample in samples]
     written = [reply for reply, is_exact in zip(replies, exact, strict=True) if not is_exact]
     grades = iter(grader.grade(written) if written else [])
     return [
@@ -179,7 +208,3 @@ def _exact_grade(reply: Reply, shown: Sequence[float]) -> Grade:
         None if target is None else min(chances[target], 1.0),
         {"no_option": max(1 - math.fsum(shown), 0.0)},
     )
-
-
-def _batches(keys: list[str], size: int) -> Iterator[list[str]]:
-    return (keys[start : start + size] for start in range(0, len(keys), size))

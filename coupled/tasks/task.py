@@ -1,6 +1,5 @@
 """Loads a dataset as a task: its questions, its grader, and the prompts that it can make."""
 
-import difflib
 import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -9,10 +8,14 @@ from typing import Any
 
 from coupled.files.header import column_key
 from coupled.files.table_io import find_column
+from coupled.graders.kind import GraderKind
+from coupled.graders.number import NUMBER
+from coupled.graders.registry import kinds, named_in
 from coupled.records.digest import digest
 from coupled.records.errors import UserError, note
 from coupled.records.generation import Prompt
 from coupled.records.question import Question
+from coupled.records.wording import did_you_mean, listing
 from coupled.tasks import targets, templates
 from coupled.tasks.columns import Mapping, expected_names, map_columns
 from coupled.tasks.dataset_files import Source, question_sources, shot_sources, source_name
@@ -22,8 +25,6 @@ from coupled.tasks.parse import read_rows, to_questions
 from coupled.tasks.render import render
 from coupled.tasks.shots import ShotPool
 from coupled.tasks.spec import DatasetSpec
-
-GRADERS = ("auto", "choice", "number", "text", "regex", "code", "instructions", "custom", "none")
 
 
 @dataclass
@@ -39,20 +40,19 @@ class Task:
         return list(self.source)
 
     @property
+    def grader_kind(self) -> GraderKind:
+        return kinds()[self.grader["name"]]
+
+    @property
     def kind(self) -> str:
-        """Which templates apply. A grader of the user's own making gets the question as it stands."""
-        if self.questions[0].options:
-            return "choice"
-        if self.grader["name"] in ("number", "code"):
-            return self.grader["name"]
-        return "text" if self.grader["name"] in ("text", "regex", "custom") else "open"
+        """Which templates apply."""
+        return "choice" if self.questions[0].options else self.grader_kind.templates
 
     def formats(self, spec: PromptSpec) -> list[PromptFormat]:
         """One format, or a balanced sample. Each is checked here, so that none fails after a model loads."""
-        own_rules = self.grader["name"] in ("regex", "custom")
-        template = self.spec.template or (templates.VERBATIM if own_rules else templates.DEFAULTS[self.kind])
+        usual = templates.VERBATIM if self.grader_kind.verbatim else templates.DEFAULTS[self.kind]
         widest = max(self.questions, key=lambda question: len(question.options))
-        default = PromptFormat(template=template, shots=self.spec.shots)
+        default = PromptFormat(template=self.spec.template or usual, shots=self.spec.shots)
         formats = choose_formats(spec, default, self.kind, len(widest.options), self.name)
         for fmt in formats:
             present(widest, fmt)
@@ -94,36 +94,34 @@ def load_task(spec: DatasetSpec) -> Task:
             raise UserError(f"dataset.{key} is {getattr(spec, key)}. Use 1 or more.")
     grader = _grader(spec.grader)
     sources = question_sources(spec, expected_names(spec.columns))
-    questions, name = _read(sources, spec, grader["name"])
+    questions, kind = _read(sources, spec, grader["name"])
     if grader["name"] == "auto":
         mapping = map_columns(sources[0], spec.columns)
-        note(f"{sources[0].where}: {_describe(sources[0], mapping, name)}")
+        note(f"{sources[0].where}: {_describe(sources[0], mapping, kind)}")
     chosen = sorted(_filter(questions, spec.subjects), key=lambda question: question.place)[: spec.limit]
     # Each typed prompt is a dataset of its own, or the next one would retire it.
     dataset = spec.name or (source_name(spec) if spec.text is None else f"ask-{questions[0].id[:6]}")
-    return Task(dataset, chosen, {q.id: q for q in questions}, grader | {"name": name}, spec)
+    return Task(dataset, chosen, {q.id: q for q in questions}, grader | {"name": kind.name}, spec)
 
 
 def _grader(given: Any) -> dict[str, Any]:
     settings = dict(given) if isinstance(given, dict) else {"name": given}
-    grader = {"name": "auto"} | {key: value for key, value in settings.items() if value is not None}
-    if grader["name"] == "auto":
-        grader["name"] = "custom" if "_target_" in grader else "regex" if "pattern" in grader else "auto"
-    check_choice("dataset.grader", grader["name"], GRADERS)
-    return grader
+    grader = {k: v for k, v in settings.items() if v is not None and (k, v) != ("name", "auto")}
+    name = named_in(grader, "regex" if "pattern" in grader else "auto")
+    check_choice("dataset.grader", name, ["auto", *kinds()])
+    return {"name": name} | grader
 
 
-def _read(sources: list[Source], spec: DatasetSpec, grader: str) -> tuple[list[Question], str]:
-    """The questions in source order, and the name of their grader."""
+def _read(sources: list[Source], spec: DatasetSpec, name: str) -> tuple[list[Question], GraderKind]:
+    """The questions in source order, and their grader."""
     mappings = [map_columns(source, spec.columns) for source in sources]
-    if grader == "auto":
-        grader = _guess_grader(sources[0], mappings[0])
+    grader = kinds()[_guess_grader(sources[0], mappings[0]) if name == "auto" else name]
     if len({bool(mapping["options"]) for mapping in mappings}) > 1:
         raise UserError(
             f"Only some files beside {sources[0].where} have options. Give them the same columns."
         )
     rows = [row for pair in zip(sources, mappings, strict=True) for row in read_rows(*pair, grader)]
-    if spec.target_format == "auto" and any(name in sources[0].classes for name in mappings[0]["target"]):
+    if spec.target_format == "auto" and any(column in sources[0].classes for column in mappings[0]["target"]):
         spec = replace(spec, target_format="from0")
     return to_questions(rows, grader, spec.target_format), grader
 
@@ -137,18 +135,19 @@ def _guess_grader(source: Source, mapping: Mapping) -> str:
         return "choice"
     if not mapping["target"]:
         return "none"
-    answers = [row.target for row in read_rows(source, mapping, "auto")]
+    answers = [row.target for row in read_rows(source, mapping, NUMBER)]
     numbers = sum(map(targets.is_number, answers))
     codes = any(re.match(r"0\d", answer) for answer in answers)  # such as 007
     # A few that are no numbers among many that are will be refused as slips, not compared as text.
     return "number" if numbers > 0.8 * len(answers) and not codes else "text"
 
 
-def _describe(source: Source, mapping: Mapping, grader: str) -> str:
+def _describe(source: Source, mapping: Mapping, grader: GraderKind) -> str:
     roles = [f"{role} from {', '.join(map(repr, names))}" for role, names in mapping.items() if names]
     used = {name for names in mapping.values() for name in names}
-    unused = [repr(name) for name in source.frame.columns if name not in used and grader != "instructions"]
-    graded = "No target was found, so nothing is graded" if grader == "none" else f"The grader is {grader}"
+    unused = [repr(name) for name in source.frame.columns if name not in used and not grader.columns]
+    unscored = grader.answers == "none"
+    graded = "No target was found, so nothing is graded" if unscored else f"The grader is {grader.name}"
     return (
         f"read the {'; '.join(roles)}{'; not used: ' + ', '.join(unused[:10]) if unused else ''}. "
         f"{graded}. dataset.columns and dataset.grader change this."
@@ -165,12 +164,8 @@ def _filter(questions: list[Question], subjects: Any) -> list[Question]:
             name for name in known if name == wanted or fnmatchcase(column_key(name), column_key(wanted))
         ]
         if not found:
-            close = difflib.get_close_matches(wanted, known) or known
-            cure = (
-                f"Try {', '.join(close[:60])}."
-                if known
-                else "Name their column with dataset.columns.subject."
-            )
-            raise UserError(f"dataset.subjects: no question has the subject {wanted!r}. {cure}")
+            hint = did_you_mean(wanted, known) or f" Try {listing(known, 60)}."
+            cure = hint if known else " Name their column with dataset.columns.subject."
+            raise UserError(f"dataset.subjects: no question has the subject {wanted!r}.{cure}")
         kept.update(found)
     return [question for question in questions if question.subject in kept]

@@ -234,7 +234,7 @@ CHOICE = {"question": "Q", "choices": ["x", "y", "z"], "answer": "A"}
         ([*SUMS, {"question": "Q", "answer": "n/a"}], {}, "row 41: the target 'n/a' is not a number"),
         ([*SUMS, {"question": "Q"}], {}, "row 41: the target is empty"),
         ([{"question": "Q", "answer": a} for a in ("1,5", "2.5")], {}, "has a decimal comma"),
-        (SUMS, {"subjects": "evn"}, "no question has the subject 'evn'. Try even"),
+        (SUMS, {"subjects": "evn"}, "no question has the subject 'evn'. Did you mean 'even'"),
     ],
 )
 def test_bad_questions_are_refused_with_the_cause(load, write, rows, overrides, cause):

@@ -9,14 +9,17 @@ import pandas as pd
 
 from coupled.analysis.compare.rank import rank_scores
 from coupled.analysis.meanings import answered_verbatim, graded_as_free_text, text_answer
+from coupled.display.units import rank_range
 from coupled.files.cells import to_numbers
-from coupled.graders.number import parse_target
-from coupled.graders.quantities import format_number
+from coupled.graders.choice import CHOICE
+from coupled.graders.number import NUMBER
+from coupled.graders.registry import kind_of
 from coupled.records.errors import UserError, note
+from coupled.records.mode import Mode
 from coupled.records.wording import label, listing
 from coupled.store.rows import SETTING, normalize
 
-_LETTER = re.compile("[A-Z]")
+_LOOKS = ((NUMBER, r"-?[\d./]+"), (CHOICE, "[A-Z]"))  # of the answers, for rows that name no grader
 
 Canonical = Callable[[str], str | None]
 
@@ -73,7 +76,9 @@ def readable(moved: pd.DataFrame) -> pd.DataFrame:
     table = table.assign(before=moved["score_before"], after=moved["score"], change=moved["change"])
     for name, suffix in (("rank before", "_before"), ("rank after", "")):
         ranks = moved[[f"rank{suffix}", f"rank_low{suffix}", f"rank_high{suffix}"]].to_numpy()
-        table[name] = [f"{rank}" if low == high else f"{rank} ({low}-{high})" for rank, low, high in ranks]
+        table[name] = [
+            f"{at}" if low == high else f"{at} ({rank_range(low, high)})" for at, low, high in ranks
+        ]
     return table
 
 
@@ -103,23 +108,13 @@ def _locate(corrections: pd.DataFrame, known: list[tuple[str, str]]) -> pd.DataF
 def _canonical(rows: pd.DataFrame) -> tuple[Canonical, bool]:
     """How this dataset's grader spells an answer, and whether that is as a number."""
     answers = [str(answer) for answer in rows["answer"].dropna().unique()] if "answer" in rows else []
-    graders = (
-        {version.partition("-")[0] for version in rows["grader"].dropna().unique()}
-        if "grader" in rows
-        else set()
-    )
-    if graders == {"number"} or (
-        not graders and answers and all(re.fullmatch(r"-?[\d./]+", a) for a in answers)
-    ):
-        return _number, True
-    if graders == {"choice"} or (not graders and answers and all(map(_LETTER.fullmatch, answers))):
-        return lambda text: letter if _LETTER.fullmatch(letter := text.strip("(). ").upper()) else None, False
+    graders = [kind_of(version) for version in rows["grader"].dropna().unique()] if "grader" in rows else []
+    if answers and not graders:
+        graders = [kind for kind, look in _LOOKS if all(re.fullmatch(look, text) for text in answers)]
+    if graders and (kind := graders[0]) and kind.spell and all(other is kind for other in graders):
+        return kind.spell, kind.numeric
     ignore_case = all(text == text.casefold() for text in answers)
     return lambda text: text_answer(text, ignore_case), False
-
-
-def _number(text: str) -> str | None:
-    return None if (value := parse_target(text)) is None else format_number(value)
 
 
 def _plain_numbers(cells: pd.Series) -> pd.Series:
@@ -166,7 +161,7 @@ def _target(text: str, samples: pd.DataFrame, canonical: Canonical) -> str:
 def _rescore(samples: pd.DataFrame, target: str, canonical: Canonical) -> np.ndarray:
     """Scores under a new target. It first checks that the stored scores are a plain match of answers."""
     stored = samples["score"].to_numpy()
-    exact = (samples["mode"] == "exact").to_numpy()
+    exact = (samples["mode"] == Mode.EXACT).to_numpy()
     drawn = ~exact & ~np.isnan(stored)
     answers = np.array([canonical(a) if isinstance(a, str) else None for a in samples.get("answer", stored)])
     right = set(answers[drawn & (stored == 1)])

@@ -3,14 +3,20 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
 
 from coupled.cli.analyze import options
 from coupled.display.terminal import print_json, print_table, print_text
+from coupled.graders.registry import check_questions, kinds
+from coupled.graders.reply_file import grade_file
 from coupled.records.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
+from coupled.sources.load import load
+from coupled.store.folder import Store
+from coupled.store.grading import ask_grader, grade_study, stored_spec, summarize_grades
+from coupled.tracking.mirror import mirror
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import pandas as pd
-
     paths = [Path(source).expanduser() for source in args.sources]
     if any("://" in source for source in args.sources):
         raise UserError("Only a study folder or a file can be graded. Give the folder that the sweep wrote.")
@@ -45,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.dataset:
         raise UserError("--dataset picks a dataset of a study, and a file has none. Leave it out.")
     else:
-        table = pd.concat([_grade_file(path, dict(args.set)) for path in paths])
+        table = pd.concat([grade_file(path, dict(args.set)) for path in paths])
     if args.json:
         print_json(table)
     else:
@@ -53,40 +57,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _grade_file(path: Path, changes: dict[str, Any]) -> "pd.DataFrame":
-    import pandas as pd
-
-    from coupled.files.json_text import read_jsonl
-    from coupled.files.table_io import read_table
-    from coupled.graders.reply_file import grade_cases
-
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        cases = read_jsonl(path)
-    else:
-        cases = json.loads(
-            read_table(path, expect=["response"]).to_json(orient="records", double_precision=15)
-        )
-    if not cases:
-        raise UserError(f"{path} has no records to grade.")
-    try:
-        grades = grade_cases(cases, changes)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-    return pd.DataFrame(
-        {**grade.extras, "record": number, "answer": grade.answer, "score": grade.score}
-        for number, grade in enumerate(grades, 1)
-    ).pipe(lambda table: table[list(dict.fromkeys(["record", "answer", "score", *table.columns]))])
-
-
-def _grade_study(folder: Path, changes: dict[str, Any], only: str | None) -> "pd.DataFrame":
-    from tqdm import tqdm
-
-    from coupled.graders.registry import check_questions
-    from coupled.sources.load import load
-    from coupled.store.folder import Store
-    from coupled.store.grading import ask_grader, grade_study, stored_spec
-    from coupled.tracking.mirror import mirror
-
+def _grade_study(folder: Path, changes: dict[str, Any], only: str | None) -> pd.DataFrame:
     store = Store(folder)
     datasets = list(dict.fromkeys(run.dataset for run in store.runs().values()))
     if not datasets:
@@ -105,24 +76,7 @@ def _grade_study(folder: Path, changes: dict[str, Any], only: str | None) -> "pd
         if message := mirror(store):
             print_text(message)
     rows = load([str(folder)])
-    return _summary(rows[rows["dataset"].isin(list(specs))])
-
-
-def _summary(rows: "pd.DataFrame") -> "pd.DataFrame":
-    """The mean score and extras of each model in each setting."""
-    from coupled.store.rows import SETTING
-
-    extras = {name: name.removeprefix("extra.") for name in rows.columns if name.startswith("extra.")}
-    rows = rows.assign(unparsed=rows["answer"].isna().where(rows["score"].notna()).astype(float))
-    groups = rows.groupby([*SETTING, "model"], observed=True, dropna=False, sort=False)
-    table = groups[["score", "unparsed", *extras]].mean()
-    table.insert(0, "samples", groups.size())
-    if {"extra.instructions", "extra.followed_strict", "extra.followed_loose"} <= set(extras):
-        instructions = table.pop("extra.instructions")  # IFEval also counts by instruction
-        for kind in ("strict", "loose"):
-            table[f"instruction_{kind}"] = table.pop(f"extra.followed_{kind}") / instructions
-    table = table.reset_index()
-    return table.rename(columns={name: short for name, short in extras.items() if short not in table})
+    return summarize_grades(rows[rows["dataset"].isin(list(specs))])
 
 
 def _shortened(value: Any) -> Any:
@@ -133,7 +87,7 @@ def _setting(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, as in timeout=30, not {text!r}")
-    if key in ("name", "pattern", "_target_"):
+    if key == "name" or any(isinstance(kind.settings.get(key), str) for kind in kinds().values()):
         return key, value
     try:
         return key, json.loads(value.lower() if value.lower() in ("true", "false") else value)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from coupled.graders.code.blocks import FILENAME, parse
 from coupled.graders.code.extract import context, extract
 from coupled.graders.code.sandbox import Program, Sandbox
+from coupled.graders.kind import Fields, GraderKind
 from coupled.graders.protocol import Grade, Reply
 from coupled.graders.thinking import lost_its_marks, strip_thinking
 from coupled.records.question import Question
@@ -22,6 +23,7 @@ class CodeGrader:
         self._sandbox: Sandbox | None = None
 
     def grade(self, replies: Sequence[Reply]) -> list[Grade]:
+        warnings.filterwarnings("ignore", module=re.escape(FILENAME))  # about a reply's escape sequences
         self._sandbox = self._sandbox or Sandbox(*self._settings)
         programs: list[Program | None] = []
         distinct: dict[Program, None] = {}  # coupled variants often write the same
@@ -54,7 +56,6 @@ class CodeGrader:
 
 
 def to_program(reply: Reply) -> Program | None:
-    warnings.filterwarnings("ignore", module=re.escape(FILENAME))  # about a reply's escape sequences
     meta = reply.question.meta
     prompt = meta.get("prompt") or ""
     text = strip_thinking(reply.text, reply.thinking_open) or ""
@@ -93,3 +94,25 @@ def _can_fail(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return "assert" in ast.unparse(node.func)
     return isinstance(node, ast.Raise)
+
+
+def _meta(prompt: str, cells: Fields) -> Fields:
+    entry_point = cells["entry_point"].strip()
+    if not entry_point.isidentifier():
+        raise ValueError(f"the entry point {entry_point!r} is not the name of a function")
+    is_stub = re.search(rf"^(async )?def {entry_point}\(", prompt, re.MULTILINE)
+    stub = prompt if prompt.endswith("\n") else f"{prompt}\n"
+    return {"prompt": stub if is_stub else "", "test": cells["test"], "entry_point": entry_point}
+
+
+CODE = GraderKind(
+    name="code",
+    version=2,
+    make=CodeGrader,
+    settings={"timeout": 10.0, "memory_mb": 2048, "unsafe": False},
+    roles=("test", "entry_point"),
+    meta=_meta,
+    problem=problem,
+    templates="code",
+    answers="free text",
+)

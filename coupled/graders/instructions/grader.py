@@ -7,6 +7,7 @@ from typing import Any
 
 from coupled.graders.instructions.checks import CHECKS, RELATIONS
 from coupled.graders.instructions.prose import languages
+from coupled.graders.kind import Fields, GraderKind, RuleGrader
 from coupled.graders.protocol import Grade, Reply
 from coupled.records.question import Question
 
@@ -49,12 +50,16 @@ def problem(question: Question) -> str | None:
     return None
 
 
-def _checks(question: Question) -> list[Callable[[str], bool]]:
-    kinds, arguments = question.meta.get("instruction_id_list"), question.meta.get("kwargs")
+def _lists(fields: Fields) -> tuple[list[Any], list[Any]]:
+    kinds, arguments = fields.get("instruction_id_list"), fields.get("kwargs")
     if not (isinstance(kinds, list) and isinstance(arguments, list) and 0 < len(kinds) == len(arguments)):
-        raise ValueError("it needs the lists `instruction_id_list` and `kwargs`, of one length.")
+        raise ValueError("`instruction_id_list` and `kwargs` must be lists of one length.")
+    return kinds, arguments
+
+
+def _checks(question: Question) -> list[Callable[[str], bool]]:
     checks: list[Callable[[str], bool]] = []
-    for kind, given in zip(kinds, arguments, strict=True):
+    for kind, given in zip(*_lists(question.meta), strict=True):
         if not isinstance(kind, str) or kind not in CHECKS:
             raise ValueError(f"{kind!r} is not one of IFEval's 25 instructions.")
         given = given if isinstance(given, dict) else {}
@@ -77,3 +82,25 @@ def _argument(kind: str, parameter: inspect.Parameter, value: Any) -> Any:
     elif isinstance(value, list) and value and all(isinstance(word, str) and word for word in value):
         return value
     raise ValueError(f"{kind} needs a valid `{parameter.name}` in kwargs, not {value!r}.")
+
+
+def _meta(prompt: str, cells: Fields) -> Fields:
+    kinds, arguments = _lists(cells)
+    if not all(isinstance(given, dict) for given in arguments):
+        raise ValueError("kwargs must be a list of objects")
+    used = [{name: value for name, value in given.items() if value is not None} for given in arguments]
+    return {"instruction_id_list": kinds, "kwargs": used}  # the hub pads each with every other argument
+
+
+INSTRUCTIONS = GraderKind(
+    name="instructions",
+    version=2,
+    make=lambda version: RuleGrader(version, grade_instructions),
+    roles=(),
+    columns=("instruction_id_list", "kwargs"),
+    meta=_meta,
+    problem=problem,
+    templates="open",
+    answers="free text",
+    ratios={f"instruction_{way}": (f"followed_{way}", "instructions") for way in ("strict", "loose")},
+)
