@@ -8,6 +8,7 @@ from coupled.graders.registry import check_questions, make_grader
 from coupled.records.errors import UserError
 from coupled.records.question import Question
 from tests.fixtures.paths import CASES
+from tests.fixtures.sandbox_probes import require
 
 CHECK = "def check(candidate):\n    assert abs(candidate(2) - 4) < 1e-9\n"
 
@@ -22,11 +23,8 @@ def reply(text, test=CHECK, prompt="", entry_point="double"):
 
 @pytest.fixture(scope="module")
 def grader():
+    require("bubblewrap", "landlock")
     with closing(make_grader({"name": "code", "timeout": 30})) as made:
-        try:
-            made.grade([])
-        except UserError as error:
-            pytest.skip(str(error))
         yield made
 
 

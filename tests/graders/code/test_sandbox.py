@@ -17,9 +17,10 @@ import psutil
 import pytest
 
 from coupled.graders.code import sandbox
-from coupled.graders.code.sandbox import METHODS, Program, Sandbox, Server, ServerError
+from coupled.graders.code.sandbox import METHODS, Program, Sandbox, Server
 from coupled.graders.registry import check_grader
 from coupled.records.errors import Note, UserError
+from tests.fixtures.sandbox_probes import require
 
 
 def program(body):
@@ -28,11 +29,9 @@ def program(body):
 
 
 def start(method, timeout=20.0):
+    require(method)
     server = Server(method, timeout, 512)
-    try:
-        server.run(program("pass"), timeout=60)
-    except ServerError as error:
-        pytest.skip(f"no {method} here: {error}")
+    assert server.run(program("pass"), timeout=60) == "passed"
     return server
 
 
@@ -224,6 +223,12 @@ def still_running(processes):
             return False
         time.sleep(0.05)
     return True
+
+
+def test_bubblewrap_is_taken_where_the_machine_has_it():
+    require("bubblewrap")  # if its trial at start-up failed, Landlock would stand in unnoticed
+    with closing(Sandbox(10, 512)) as box:
+        assert box.method == "bubblewrap"
 
 
 def test_landlock_stands_in_for_bubblewrap(monkeypatch):
