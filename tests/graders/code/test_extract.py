@@ -1,3 +1,6 @@
+import ast
+import symtable
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -138,6 +141,17 @@ PIECES = [
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), st.booleans())
-def test_any_reply_gives_code_that_names_the_function_or_none(reply, chat):
-    code = extract(reply, PROMPT, "half", chat)
-    assert code is None or "half" in code
+def test_any_reply_gives_a_program_that_defines_the_function_or_none(reply, chat):
+    if (code := extract(reply, PROMPT, "half", chat)) is not None:
+        assert symtable.symtable(code, "reply", "exec").lookup("half").is_namespace()
+        bodies = [node.body for node in ast.parse(code).body if getattr(node, "name", "") == "half"]
+        assert any(
+            not isinstance(getattr(line, "value", 0), ast.Constant) for body in bodies for line in body
+        )
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from([p for p in PIECES if p != "```"]), max_size=20).map("".join))
+def test_a_last_block_with_the_function_is_the_program_whatever_comes_before(before):
+    last = "def half(n):\n    return (n + 1) // 2"
+    assert extract(f"{before}\n\n```python\n{last}\n```", PROMPT, "half") == last
