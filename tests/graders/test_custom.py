@@ -82,7 +82,7 @@ def test_a_faulty_function_is_named_and_never_scored(custom, source, message):
         custom(source).grade([Reply(QUESTION, "yes")])
 
 
-PLAIN = "import json, numpy, coupled.records.errors\ndef score(r, t, timeout=1): return timeout\n"
+PLAIN = "import json, numpy, coupled.errors\ndef score(r, t, timeout=1): return timeout\n"
 
 
 def test_with_no_own_imports_the_version_is_the_released_one(custom, monkeypatch):
