@@ -36,13 +36,7 @@ def is_results(start: str) -> bool:
 
 def samples_beside(results: Path) -> list[Path]:
     stamp = found["stamp"] if (found := _RESULTS.fullmatch(results.stem)) else results.stem
-    paths = [path for path in sorted(results.parent.iterdir()) if _task_and_stamp(path)[1] == stamp]
-    if not paths:
-        raise UserError(
-            f"{results} holds only averages, and no samples_*_{stamp}.jsonl lies beside it. "
-            "Run lm_eval with --log_samples."
-        )
-    return paths
+    return [path for path in sorted(results.parent.iterdir()) if _task_and_stamp(path)[1] == stamp]
 
 
 def read_samples(path: Path) -> pd.DataFrame:

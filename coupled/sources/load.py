@@ -8,11 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coupled.records.errors import UserError, note
+from coupled.records.errors import UserError, collect_notes, note
 from coupled.records.wording import counted, listing
 from coupled.sources import datadecide, dove, logs
 from coupled.sources.results_table import read_table_file
-from coupled.store.asked import Asked, Gap, describe_gaps, find_gaps, live_runs, selected, with_requests
+from coupled.store.asked import (
+    Asked,
+    Gap,
+    any_weights,
+    describe_gaps,
+    find_gaps,
+    live_runs,
+    selected,
+    with_requests,
+)
 from coupled.store.completeness import gaps_of, narrowed, with_gaps
 from coupled.store.folder import MARKER, Store, is_study
 from coupled.store.join import read_study
@@ -20,7 +29,7 @@ from coupled.store.ledger import read_asked
 from coupled.store.rows import SETTING, drop_unused, normalize, row_keys, stack
 from coupled.store.verdicts import attach_verdicts
 from coupled.store.versions import Config, check_versions, table_configs
-from coupled.store.where import NoMatch, Where, select_rows, select_runs, to_where
+from coupled.store.where import NoMatch, Where, passes, select_rows, select_runs, to_where
 from coupled.tracking import pull
 
 Source = str | os.PathLike[str]
@@ -54,7 +63,20 @@ def load(
     for message in misses:
         note(message)
     check_versions(configs)
+    gaps += _unlogged(
+        names, {model for frame in frames for model in frame["model"].unique()}, to_where(where)
+    )
     return with_gaps(drop_unused(frames[0] if len(frames) == 1 else _merge(frames)), gaps)
+
+
+def _unlogged(names: Sequence[str], models: set[str], where: Where) -> list[Gap]:
+    """A model that was evaluated, but has no rows, must not pass by its absence."""
+    folders = [_path(name) for name in names if "://" not in name and not is_study(name)]
+    found = {model for folder in folders if folder.is_dir() for model in logs.without_samples(folder)}
+    absent = found - models - {model.rpartition("@")[0] for model in models}
+    if unlogged := sorted(model for model in absent if passes({"model": model}, where)):
+        note(f"The logs hold only averages for {listing(unlogged)}. Run lm_eval with --log_samples.")
+    return [Gap(model, "", "", "no logged samples") for model in unlogged]
 
 
 def _group_logs(names: Sequence[str]) -> dict[str, list[Path]]:
@@ -72,7 +94,7 @@ def _read(
     if log_files:
         seeds = {key: values for key, values in where.items() if key == "seed"}  # known only once numbered
         rows = select_rows(logs.read_logs(log_files, text), {k: where[k] for k in where if k != "seed"}, name)
-        return select_rows(logs.number_repeats(rows), seeds, name), []
+        return narrowed(logs.number_repeats(rows), seeds, name), []
     if name.startswith(pull.SCHEME) or is_study(name):
         return _read_study(name, where, text, gaps)
     if dove.is_dove(name):
@@ -88,8 +110,12 @@ def _read(
 
 
 def _read_study(name: str, where: Where, text: bool, gaps: list[Gap]) -> tuple[pd.DataFrame, list[Config]]:
-    rows, asked = (pull.pull if name.startswith(pull.SCHEME) else _read_folder)(name, where, text)
-    gaps += find_gaps(asked, rows, where, name)
+    read = pull.pull if name.startswith(pull.SCHEME) else _read_folder
+    rows, asked = wider = read(name, where, text)
+    if any_weights(where) != where:
+        with collect_notes():  # about rows that are not wanted
+            wider = read(name, any_weights(where), False)
+    gaps += find_gaps(asked, wider[0], where, name)
     every = live_runs(asked, name)
     runs, rest = select_runs(every, where, name)
     if rows.empty:

@@ -6,10 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from coupled.files.encoding import peek
+from coupled.files.json_text import read_json
 from coupled.records.errors import MODELS, UserError, note
 from coupled.records.wording import listing
 from coupled.sources import inspect_log, lm_eval
 from coupled.sources.log_settings import COLUMNS, LOADED_AS, SETUP, SOLVER, TASK_SETUP, differing
+from coupled.store.completeness import ASKED
 from coupled.store.rows import TEXT, normalize, to_labels
 
 _SERIES = ["dataset", "format", "model"]
@@ -20,8 +22,20 @@ def find_logs(path: Path) -> list[Path]:
     if path.is_dir():
         return [file for file in sorted(path.rglob("*")) if file.is_file() and _is_log(file)]
     if lm_eval.is_results(_start(path)):
-        return lm_eval.samples_beside(path)
+        if samples := lm_eval.samples_beside(path):
+            return samples
+        raise UserError(
+            f"{path} holds only averages, with no samples beside it. Run lm_eval with --log_samples."
+        )
     return [path] if _is_log(path) else []
+
+
+def without_samples(folder: Path) -> list[str]:
+    """The models for which a folder has a results file of lm_eval, but no samples beside it."""
+    results = [file for file in sorted(folder.rglob("*.json")) if lm_eval.is_results(_start(file))]
+    return [
+        read_json(file).get("model_name") or file.stem for file in results if not lm_eval.samples_beside(file)
+    ]
 
 
 def read_logs(paths: Sequence[Path], text: bool) -> pd.DataFrame:
@@ -68,6 +82,9 @@ def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
                 f"{listing(sorted(apart))}."
             )
     rows["seed"] = rows.groupby([*_SERIES, "question_id"]).cumcount()
+    # A model may be logged more often than another, but each time on all the questions.
+    questions = rows.groupby(["dataset", "format"])["question_id"].transform("nunique")
+    rows[ASKED] = questions * (rows.groupby(_SERIES)["seed"].transform("max") + 1)
     for name in {"question", "target"} & set(rows.columns):
         rows[name] = to_labels(rows[name])
     return normalize(rows.drop(columns=COLUMNS))

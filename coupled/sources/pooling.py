@@ -44,6 +44,9 @@ def check_settings(rows: pd.DataFrame, keys: Sequence[str]) -> None:
             continue
         if (mixed := _varies(own, [*keys, "model", "question_id"], name)).any():
             model = own["model"][mixed].iloc[0]
+            if not _by_design(rows, own, keys, name):
+                note(f"The samples of one question differ in the column {name}, and are pooled.")
+                continue
             values = own[name][mixed & (own["model"] == model)].dropna().unique()
             raise UserError(
                 f"The samples of {model} on one question differ in the column {name} ({listing(values, 4)}), "
@@ -84,6 +87,17 @@ def note_no_option(rows: pd.DataFrame) -> None:
             "scores tell how often a reply opens with a label, not what the model knows. Try another prompt "
             "format, turn thinking off, or use a mode that samples."
         )
+
+
+def _by_design(rows: pd.DataFrame, own: pd.DataFrame, keys: Sequence[str], name: str) -> bool:
+    """A setting goes with the seed, or recurs alike on most questions. A measurement does neither."""
+    run = [*keys, "model"]
+    if "seed" in rows and not _varies(own.assign(seed=rows["seed"]), [*run, "seed"], name).any():
+        return True
+    codes = pd.util.hash_pandas_object(own[name], index=False)
+    patterns = codes.groupby([row_keys(own, run), row_keys(own, ["question_id"])]).agg(["sum", "nunique"])
+    usual = patterns[patterns["nunique"] > 1].groupby(level=0)["sum"].value_counts().groupby(level=0).max()
+    return bool((usual / patterns.groupby(level=0).size() >= 0.8).any())
 
 
 def _check_block(rows: pd.DataFrame, name: str) -> None:

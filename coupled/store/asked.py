@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from coupled.records.errors import note
+from coupled.records.errors import MODELS, note
 from coupled.records.runs import Run
 from coupled.records.wording import counted, listing
 from coupled.store.rows import SETTING, spread
@@ -23,9 +23,10 @@ _WORDS = {
     UNFINISHED: "samples still to come",
     UNGRADED: "grades still to come",
     REPLACED: "results of weights that have since been replaced",
-    UNPLANNED: "files whose sweep failed before it stored a run",
+    UNPLANNED: "a sweep that failed before it stored a run",
 }
-_NAMING_WEIGHTS = {"weights", "run", "revision"}
+_NAMING_WEIGHTS = ("weights", "revision")
+ABSENT = "absent"  # in place of the weights of a new name whose files are not there
 
 
 @dataclass(frozen=True)
@@ -55,37 +56,53 @@ class Gap(NamedTuple):
 def find_gaps(asked: Sequence[Asked], rows: pd.DataFrame, where: Where, source: str) -> list[Gap]:
     """What stands between a source and a verdict on the runs that pass a filter. It is also noted.
 
-    `rows` are all that the source has of these runs, with the columns `run`, `grader` and `graded`.
+    `rows` are all that the source has under the filter `any_weights(where)`, with the columns `run`,
+    `grader` and `graded`: to choose among a variant's weights excuses nothing that the newest lack.
     """
     stored = rows["run"].value_counts()
     graded = rows.loc[rows["graded"], ["run", "grader"]].value_counts()
     live = sorted((each for each in asked if not each.retired), key=lambda each: each.time)
-    weights = {each.run.model: each.run.weights for each in live if each.run.dataset}
-    overtaken = _overtaken(live)
-    gaps: dict[str, list[Asked]] = {kind: [] for kind in _WORDS}
-    for each in live:
-        run = each.run
-        if not passes(_config(run), where):
-            continue
-        count = stored.get(run.key, 0)
+    chosen = [each for each in live if passes(_config(each.run), any_weights(where))]
+    newest = {each.run.model: each.run.weights for each in live if each.run.dataset}
+    with_questions = {(each.run.model, each.run.dataset) for each in live if each.samples}
+    overtaken, overtaken_here = _overtaken(live), _overtaken(chosen)
+
+    def kind_of(each: Asked) -> str | None:
+        run, count = each.run, stored.get(each.run.key, 0)
         if not run.dataset:
-            gaps[UNPLANNED] += [] if run.key in overtaken else [each]
-        elif run.weights != weights[run.model] and _NAMING_WEIGHTS.isdisjoint(where):
-            gaps[REPLACED] += [each] if count else []
-        elif count < each.samples:
+            return None if run.key in overtaken else UNPLANNED
+        if run.weights != newest[run.model]:
+            if not (count and passes(run.config(), where)):
+                return None
+            if where.keys().isdisjoint([*_NAMING_WEIGHTS, "run"]):
+                return REPLACED
+            note(f"These are results of weights that have since been replaced: {MODELS}.", models=[run.model])
+        if count < each.samples or not (count or (run.model, run.dataset) in with_questions):
             # A run that never began, such as one too long for the model, lapses once it is asked anew.
-            gaps[UNFINISHED] += [] if run.key in overtaken and not (count or each.started) else [each]
-        elif each.grader and graded.get((run.key, each.grader), 0) < each.samples:
-            gaps[UNGRADED].append(each)
+            return UNFINISHED if count or each.started or run.key not in overtaken_here else None
+        return UNGRADED if each.grader and graded.get((run.key, each.grader), 0) < each.samples else None
+
+    gaps: dict[str, list[Asked]] = {}
+    for each in chosen:
+        if kind := kind_of(each):
+            gaps.setdefault(kind, []).append(each)
     for kind, own in gaps.items():
-        if own:
-            runs = counted(len(own), "variant" if kind == UNPLANNED else "unfinished run")
-            note(
-                f"{source} has {runs} ({listing(sorted({each.run.model for each in own}))}), with "
-                f"{_WORDS[kind]}. Run the same sweep again, or give them up with `analyze.py retire`."
-            )
+        _note_gaps(source, kind, [each.run for each in own])
     found = (_gap(each.run, kind) for kind, own in gaps.items() for each in own if each.grader is not None)
     return list(dict.fromkeys(found))
+
+
+def any_weights(where: Where) -> Where:
+    return {key: values for key, values in where.items() if key not in _NAMING_WEIGHTS}
+
+
+def _note_gaps(source: str, kind: str, runs: Sequence[Run]) -> None:
+    what = counted(len(runs), {UNPLANNED: "variant", REPLACED: "run"}.get(kind, "unfinished run"))
+    cure = "Run the same sweep again, or give them up with `analyze.py retire`."
+    if kind == REPLACED:
+        old = ",".join(sorted({run.weights for run in runs}))
+        cure = f"Give them up with `analyze.py retire {source} --where weights={old}`."
+    note(f"{source} has {what} ({listing(sorted({run.model for run in runs}))}), with {_WORDS[kind]}. {cure}")
 
 
 def describe_gaps(gaps: Collection[Gap]) -> str:
@@ -137,7 +154,8 @@ def _overtaken(live: Sequence[Asked]) -> set[str]:
         for run in runs:
             # Files that were refused under one name may be given another.
             own = [_slot(run)] if run.dataset else [(run.model,), (run.weights, run.quantization)]
-            keys |= set() if seen.isdisjoint(own) else {run.key}
+            if not seen.isdisjoint(own) or (seen and run.weights == ABSENT):  # that may have been a typo
+                keys.add(run.key)
         seen.update((run.model,) for run in runs)
         seen.update(
             own for run in runs if run.dataset for own in (_slot(run), (run.weights, run.quantization))

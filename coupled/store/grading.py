@@ -24,7 +24,9 @@ from coupled.records.errors import UserError
 from coupled.records.mode import Mode
 from coupled.records.question import Question
 from coupled.records.runs import Run, Sample
+from coupled.store.asked import selected
 from coupled.store.folder import Store
+from coupled.store.ledger import read_asked
 from coupled.store.rows import SETTING
 from coupled.tasks.formats import PromptFormat, present
 
@@ -44,7 +46,7 @@ def grade_study(
     `specs` names the datasets and their graders; by default, those that the study records. A new
     grader's grades count only once they are all there.
     """
-    runs = store.runs()
+    runs = {each.run.key: each.run for each in selected(read_asked(store), {})}
     if specs is None:
         specs = {
             name: stored_spec(store, name) for name in dict.fromkeys(run.dataset for run in runs.values())

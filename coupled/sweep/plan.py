@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from coupled.engines import checkpoint, hardware
-from coupled.graders.choice import ONE_TOKEN_RULES
 from coupled.graders.registry import check_questions
 from coupled.records.errors import UserError, note
 from coupled.records.generation import EngineOptions, Prompt
@@ -52,8 +51,6 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
         for options in {cell.engine for cell in cells if cell.engine.device == "cuda"}:
             hardware.resolve_device(options)
     if pins is None:
-        for variant in {cell.variant.name: cell.variant for cell in cells}.values():
-            checkpoint.check_variant(variant)
         pins = pin_all(store, cells)
 
     @cache
@@ -82,7 +79,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
                 template_args={"template_date": checkpoint.TEMPLATE_DATE, **variant.template_args},
                 format=fmt.name,
                 format_digest=format_digest,
-                one_token_rules=ONE_TOKEN_RULES if cell.mode == Mode.EXACT else 1,
+                one_token_rules=(cell.mode == Mode.EXACT and task.grader_kind.one_token_rules) or 1,
                 base=cell.base,
                 path=variant.path,
                 revision=variant.revision,
@@ -143,7 +140,7 @@ def _add_task(plan: Plan, task: Task, store: Store) -> Task:
 
 
 def _check_exact(task: Task, formats: Sequence[PromptFormat]) -> None:
-    if task.grader["name"] != "choice":
+    if task.grader_kind.one_token_rules is None:
         raise UserError(
             f"mode=exact weighs the labels of a multiple-choice question, and {task.name} is not graded "
             "as multiple choice. Use mode=coupled for it."

@@ -9,6 +9,7 @@ from coupled.engines import checkpoint, hardware
 from coupled.records.errors import UserError, note
 from coupled.records.generation import EngineOptions, Variant
 from coupled.records.runs import Run
+from coupled.store.asked import ABSENT
 from coupled.store.folder import Store
 from coupled.store.ledger import meet, read_asked
 from coupled.sweep.cells import Cell
@@ -29,25 +30,34 @@ def pin_all(store: Store, cells: Sequence[Cell]) -> dict[str, Pinned]:
     asked = [each for each in read_asked(store) if each.run.dataset and not each.retired]
     current = {each.run.model: each.run.weights for each in sorted(asked, key=lambda each: each.time)}
     firsts = {cell.variant.name: cell for cell in cells}
-    pins, errors, new = {}, [], []
+    pins, errors = {}, {}
     for name, cell in firsts.items():
-        weights = ""
         try:
             checkpoint.check_variant(cell.variant)
-            pins[name] = _pin(store, cell.variant)
-            weights = pins[name].weights
         except UserError as error:
-            errors.append(error)
-        mistyped = not weights and name not in current and not Path(cell.variant.path).is_dir()
-        if weights != current.get(name) and not mistyped:
-            new.append(Run(name, "", weights=weights, quantization=cell.variant.quantization, base=cell.base))
-    if asked and new:
-        meet(store, new)
+            errors[name] = error
+    for name, cell in firsts.items():
+        try:
+            if name not in errors and (asked or not errors):  # pinning makes the study's folder
+                pins[name] = _pin(store, cell.variant)
+        except UserError as error:
+            errors[name] = error
+    weights = {
+        name: "" if name in current or Path(firsts[name].variant.path).is_dir() else ABSENT for name in errors
+    }
+    weights |= {name: pinned.weights for name, pinned in pins.items()}
+    # A new study has no results that could mislead, but the wandb group that it joins may have.
+    if new := [name for name, own in weights.items() if own != current.get(name) and (asked or not own)]:
+        meet(store, [_unplanned(firsts[name], weights[name]) for name in new])
     if errors:
-        raise errors[0]
+        raise next(iter(errors.values()))
     for name, pinned in pins.items():
         _check_name(pinned, [each.run for each in asked if each.run.model == name])
     return pins
+
+
+def _unplanned(cell: Cell, weights: str) -> Run:
+    return Run(cell.variant.name, "", weights=weights, quantization=cell.variant.quantization, base=cell.base)
 
 
 def _pin(store: Store, variant: Variant) -> Pinned:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import struct
 import zipfile
 import zlib
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import coupled
+from coupled.cli.analyze.main import run as analyze
 from coupled.records.errors import UserError, collect_notes
 from tests.fixtures.paths import CASES
 
@@ -297,3 +299,21 @@ def test_the_tasks_of_a_group_must_come_from_like_runs(tmp_path, settings, expec
     for second, name in enumerate(("law", "art")):
         write_lm_eval(tmp_path, {"none": [1]}, name, second, **group, **settings(name))
     assert outcome(tmp_path)[0] == expected
+
+
+def test_a_model_with_no_logged_samples_stops_the_gate(tmp_path, capsys):
+    folder = shutil.copytree(LOGS / "lower-is-better", tmp_path / "logs")
+    (results,) = folder.glob("toy__poor/results*")
+    (folder / "third").mkdir()
+    (folder / "third" / "results_2026.json").write_text(results.read_text().replace("toy/poor", "toy/third"))
+    gate = ["gate", str(folder), "--baseline", "toy/poor", "--margin", "0.5"]
+    assert analyze(gate) == 2 and "only averages for toy/third" in capsys.readouterr().err
+    assert analyze([*gate, "--where", "model=toy/good,toy/poor"]) == 0
+
+
+def test_a_baseline_that_was_logged_twice_leaves_nothing_missing(tmp_path, capsys):
+    folder = shutil.copytree(LOGS / "lower-is-better", tmp_path / "logs")
+    for file in list(folder.glob("toy__poor/*")):
+        shutil.copy(file, file.with_name(file.name.replace("2026", "2027")))
+    assert analyze(["gate", str(folder), "--baseline", "toy/poor", "--margin", "0.5", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)[0]["missing"] == 0

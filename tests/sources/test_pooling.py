@@ -128,3 +128,15 @@ def test_rows_that_repeat_oddly_are_pointed_out(notes_on):
     assert "40 repeated rows of a, b, and they repeat the score too" in notes_on(pd.concat([once, once]))
     rerun = once[once["model"] == "b"].head(3).assign(score=1)
     assert "3 repeated rows of b, and some questions have more" in notes_on(pd.concat([once, rerun]))
+
+
+@pytest.mark.parametrize("seeded", [True, False])
+def test_a_measurement_with_the_name_of_a_setting_is_pooled_with_a_note(seeded):
+    rng = np.random.default_rng(0)
+    index = pd.MultiIndex.from_product(
+        [["a", "b"], range(50), range(3)], names=["model", "question_id", "seed"]
+    )
+    rows = index.to_frame(index=False).assign(score=1.0, precision=rng.choice([0, 0.5, 1], 300))
+    rows["thinking"] = [f"Let me see, {number}." for number in range(300)]
+    with pytest.warns(UserWarning, match="differ in the column"):
+        assert len(coupled.compare(rows if seeded else rows.drop(columns="seed"))) == 1

@@ -153,3 +153,8 @@ def test_exact_scores_that_fall_on_no_option_come_with_a_warning(sweep, study, c
     assert "falls on no option" in sweep("mode=exact", "quantization=none,rtn8").err
     analyze(["gate", str(study), "--baseline", "tiny"])
     assert "falls on no option" in capsys.readouterr().err
+
+
+def test_beside_hf_a_shipped_model_keeps_its_own_awq_checkpoint(launch):
+    more = "model.path=me/mine", "model.awq_path=me/mine-awq", "quantization=awq", "dry_run=true"
+    assert launch("model=llama/8b,hf", *more).out.count("from me/mine-awq") == 1

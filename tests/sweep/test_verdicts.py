@@ -19,7 +19,7 @@ from tests.fixtures.wandb_memory import MemoryWandb
 
 pytestmark = pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 GROUP = "wandb://team/coupled/study"
-GRADER = "def grade(response, target):\n    return {{'score': {score}, 'edition': {edition}}}\n"
+GRADER = "def grade(response, target, question):\n    return {{'score': {score}, 'edition': {edition}}}\n"
 _editions = count()
 
 
@@ -207,6 +207,63 @@ def test_retiring_deletes_nothing_and_can_be_undone(lab):
     assert coupled.load("study").equals(before)
     for wrong in (["nwe"], [], ["new", "--where", "subject=x"]):
         assert analyze(["retire", "study", *wrong]) == 2
+
+
+def test_to_choose_older_weights_does_not_excuse_the_newest(lab):
+    lab.sweep("good", status=0)
+    older = lab.current_weights()
+    lab.set_weights("good", 3)
+    lab.sweep("good", status=0)
+    assert lab.gate(*older) == PASSED and "since been replaced: good" in lab.capsys.readouterr().err
+    whole = lab.current_weights()
+    lab.damage("new")
+    lab.sweep("new", status=1)
+    assert lab.gate(*whole) == REFUSED
+    lab.retire("new")
+    lab.damage("good")
+    lab.sweep("good", status=1)
+    assert lab.gate(*whole) == REFUSED
+
+
+def test_a_checkpoint_that_is_not_there_stops_the_gate_until_the_next_sweep(lab):
+    lab.sweep("good", status=0)
+    lab.sweep(status=2, more=["model.path=base,./never-written"])
+    assert lab.gate() == REFUSED
+    lab.sweep("good", status=0)
+    assert lab.gate() == PASSED
+
+
+def test_a_group_learns_of_damaged_files_from_a_new_folder(lab):
+    lab.sweep("good", status=0)
+    shutil.rmtree(lab.study)
+    lab.damage("good", "config.json")
+    lab.sweep("good", status=2)
+    assert analyze(["gate", GROUP, "--baseline", "base", "--margin", "0.5"]) == 2
+
+
+def test_a_variant_does_not_vanish_with_its_questions(lab, quiz):
+    lab.sweep("good", "new", status=0)
+    quiz(count=30, text="And {} plus one?")
+    lab.sweep("good", status=0)
+    assert analyze(["gate", "study", "--baseline", "base", "--margin", "0.5"]) == 2
+
+
+def test_a_failure_does_not_lapse_under_a_filter_that_asks_for_it(lab):
+    lab.sweep("good", "new", stop=RuntimeError, after=0, status=1)
+    lab.sweep("good", "new", status=0, more=["sampling.temperature=1"])
+    assert lab.gate("--where", "temperature=0.7") == REFUSED
+
+
+def test_a_retired_variant_cannot_fail_a_new_grader(lab):
+    lab.sweep("good", status=0)
+    lab.limit = 14
+    lab.sweep("new", status=0, more=["model.path=new"])
+    lab.retire("new")
+    asked = set(coupled.load("study", text=True)["question"])
+    lab.set_grader(f"1 / (question.text in {asked})")
+    lab.limit = 12
+    lab.sweep("good", status=0)
+    assert lab.gate() == PASSED
 
 
 def test_a_source_with_no_rows_still_stops_the_gate(lab):

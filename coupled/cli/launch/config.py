@@ -12,6 +12,7 @@ from coupled.tasks.spec import DatasetSpec
 from coupled.tracking.publish import WandbOptions
 
 FILE_KEYS = ("path", "revision", "adapter", "adapter_revision", "gguf_file")  # they choose a model's weights
+AWQ_KEYS = ("awq_path", "awq_revision")
 
 
 @dataclass

@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Glob, Override
 from hydra.types import RunMode
 from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 
-from coupled.cli.launch.config import FILE_KEYS, Config, ModelConfig
+from coupled.cli.launch.config import AWQ_KEYS, FILE_KEYS, Config, ModelConfig
 from coupled.cli.launch.overrides import GROUPS, PROSE_KEYS
 from coupled.records.errors import UserError
 from coupled.records.wording import did_you_mean
@@ -68,15 +68,16 @@ def _preset(loader: ConfigLoader, option: str | None) -> ModelConfig:
     composed = loader.load_configuration(option and f"model/{option}", [], RunMode.RUN, False)
     written = OmegaConf.to_container(composed.get("model") or OmegaConf.create())
     assert isinstance(written, dict)
-    return ModelConfig(**{key: written[key] for key in ("name", *FILE_KEYS) if key in written})
+    return ModelConfig(**{key: written[key] for key in ("name", *FILE_KEYS, *AWQ_KEYS) if key in written})
 
 
 def _own_files(points: list[Point]) -> list[Point]:
     """In a sweep that has `hf`, the files and the name that the user gives belong to `hf` alone."""
     names = {point.config.model.name for point in points if point.preset.path == MISSING}
+    awq = any(point.preset.path == MISSING and point.config.quantization.name == "awq" for point in points)
     for place, (config, overrides, preset) in enumerate(points if names else ()):
         if preset.path != MISSING:
-            keys = [*FILE_KEYS, *(["name"] if config.model.name in names else [])]
+            keys = [*FILE_KEYS, *AWQ_KEYS * awq, *["name"] * (config.model.name in names)]
             own = {key: value for key in keys if "${" not in str(value := getattr(preset, key))}
             points[place] = Point(replace(config, model=replace(config.model, **own)), overrides, preset)
     return points
