@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coupled.analysis.judge.battle_tables import SIDES, WINNER, side_columns, to_battles
+from coupled.files.encoding import peek
 from coupled.files.table_io import find_column, read_table
 from coupled.records.errors import UserError, collect_notes, note
 from coupled.records.wording import listing
 from coupled.store.where import Where, select_rows
 
 PEEK = 2**20  # bytes; a larger file is read only if this much of it names a second model's column
-_SECOND_SIDE = re.compile(
-    rb"""(?i)(?:^|[,;|"'\t])\s*(?:model[ _-]?[b2]|right|second)\s*(?:$|[,;|"'\t\r\n])"""
-)
+_SECOND_SIDE = re.compile(r"""(?i)(?:^|[,;|"'\t])\s*(?:model[ _-]?[b2]|right|second)\s*(?:$|[,;|"'\t\r\n])""")
 
 
 def read_battles(source: str, verdict: str | None = None, where: Where | None = None) -> pd.DataFrame | None:
@@ -31,7 +30,7 @@ def read_battles(source: str, verdict: str | None = None, where: Where | None = 
         try:
             frame = read_table(path, [*WINNER, *(name for pair in SIDES for name in pair)])
         except UserError:
-            if _SECOND_SIDE.search(_start(path).partition(b"\n")[0]):
+            if _SECOND_SIDE.search(peek(path, PEEK).partition("\n")[0]):
                 raise
             return None  # the reader of results names the fault, if it is one there
     if not (sides := side_columns(frame)):
@@ -56,15 +55,11 @@ def read_battles(source: str, verdict: str | None = None, where: Where | None = 
 def _may_hold_battles(path: Path) -> bool:
     """A cheap look, so that a large table of samples is not read twice."""
     try:
-        start = _start(path)
+        with path.open("rb") as file:
+            start = file.read(4)
         if start.startswith(b"PAR1"):
             return side_columns(pd.DataFrame(columns=pq.read_schema(path).names)) is not None
         packed = start.startswith((b"PK", b"\x1f\x8b")) and path.suffix not in (".eval", ".zip")
-        return path.stat().st_size <= PEEK or packed or bool(_SECOND_SIDE.search(start))
+        return path.stat().st_size <= PEEK or packed or bool(_SECOND_SIDE.search(peek(path, PEEK)))
     except (OSError, pa.ArrowException):
         return False
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(PEEK).replace(b"\0", b"")  # which makes UTF-16 read as ASCII

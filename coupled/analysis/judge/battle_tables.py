@@ -15,10 +15,9 @@ from coupled.analysis.judge.protocol import MISSING, SHARES
 from coupled.files.header import column_key
 from coupled.files.table_io import find_column
 from coupled.records.errors import UserError, note
-from coupled.store import rows as samples
+from coupled.store.rows import DEFAULTS, SETTING, normalize
 from coupled.store.verdicts import REASON, VERDICT
 
-SETTING = list(samples.SETTING)
 BUT_MODE = [name for name in SETTING if name != "mode"]  # what two modes share when they are compared
 SIDES = (("model_a", "model_b"), ("left", "right"), ("model_1", "model_2"), ("first", "second"))
 WINNER = ("winner", "verdict")
@@ -56,7 +55,7 @@ def to_battles(frame: pd.DataFrame, verdict: str | None = None, name: str = "bat
         return _from_table(frame.reset_index(drop=True), sides, verdict, name)
     if verdict:
         raise UserError("--verdict chooses a column of a battle table, and these are a study's own verdicts.")
-    return _from_study(samples.normalize(frame))
+    return _from_study(normalize(frame))
 
 
 def _from_study(rows: pd.DataFrame) -> pd.DataFrame:
@@ -97,7 +96,7 @@ def _from_table(frame: pd.DataFrame, sides: tuple[str, str], verdict: str | None
     battles = battles.apply(lambda side: side.map(names))
     for setting in SETTING:
         column = find_column(frame, setting)
-        battles[setting] = _text(frame[column]) if column else (samples.DEFAULTS | {"dataset": name})[setting]
+        battles[setting] = _text(frame[column]) if column else (DEFAULTS | {"dataset": name})[setting]
     if question := find_column(frame, *_QUESTION):
         ids = _filled(frame, question, name)
         battles["question_id"] = ids.map(_spellings(ids))

@@ -1,18 +1,19 @@
 """Who beats whom: rates for each pair of models, and the ranking that follows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from coupled.analysis.judge.battle_tables import BUT_MODE, SETTING, side_columns, to_battles, verdict_columns
-from coupled.records.errors import UserError, note
+from coupled.analysis.judge.battle_tables import BUT_MODE, side_columns, to_battles, verdict_columns
+from coupled.records.errors import MODELS, UserError, note
 from coupled.records.wording import listing
 from coupled.stats import bradley_terry
 from coupled.stats.intervals import mean_interval
 from coupled.stats.ranks import rank_sets_from_covariance
 from coupled.stats.win_rates import Estimates, Sides, average_win_rates
+from coupled.store.rows import SETTING
 
 
 def split_judged(rows: pd.DataFrame) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
@@ -29,7 +30,7 @@ def split_judged(rows: pd.DataFrame) -> tuple[pd.DataFrame | None, pd.DataFrame 
 
 
 def battles_of(frame: pd.DataFrame, verdict: str | None = None) -> pd.DataFrame:
-    """The table of `results.battle_tables`, with notes on what does not count."""
+    """The table of `battle_tables`, with notes on what does not count."""
     battles = to_battles(frame, verdict)
     if "judge" in battles and (battles.groupby(BUT_MODE)["judge"].nunique() > 1).any():
         raise UserError(
@@ -47,17 +48,19 @@ def battles_of(frame: pd.DataFrame, verdict: str | None = None) -> pd.DataFrame:
 
 
 def _note_unranked(battles: pd.DataFrame) -> None:
-    for (dataset, *_), part in battles.groupby(SETTING):
+    for (dataset, *_), part in battles.groupby(list(SETTING)):
         counted = part.dropna(subset="share")
         gone = {*part["first"], *part["second"]} - {*counted["first"], *counted["second"]}
         if gone and len(counted):
-            note(f"{dataset}: no battle of {listing(sorted(gone))} has a verdict, so there is no rank.")
+            note(f"{dataset}: no battle of {MODELS} has a verdict, so there is no rank.", models=sorted(gone))
 
 
-def settings(battles: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """The battles that count, apart by dataset, mode, prompt format and sampling setting."""
-    for values, part in battles.dropna(subset="share").groupby(SETTING):
-        yield dict(zip(SETTING, values, strict=True)), part
+def settings(
+    battles: pd.DataFrame, keys: Sequence[str] = SETTING
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each setting with its battles."""
+    for values, part in battles.groupby(list(keys)):
+        yield dict(zip(keys, values, strict=True)), part
 
 
 def from_both_sides(battles: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +77,7 @@ def from_both_sides(battles: pd.DataFrame) -> pd.DataFrame:
 def pair_rates(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
     """For each ordered pair, how often `a` won against `b`, with an interval, tied and lost."""
     records = []
-    for setting, part in settings(battles):
+    for setting, part in settings(battles.dropna(subset="share")):
         both = from_both_sides(part)
         question, weight = pd.factorize(both["question_id"])[0], both["weight"].to_numpy()
         events = {name: both[name].to_numpy(float) for name in ("win", "tie", "loss", "identical")}
@@ -92,8 +95,8 @@ def rank_battles(frame: pd.DataFrame, verdict: str | None = None, level: float =
     Averages over different rivals cannot be compared, so the order and the rank sets follow them
     only where every pair met. Elsewhere they follow the ratings, and `ranked_by` says so.
     """
-    battles = battles_of(frame, verdict)
-    if battles["share"].isna().all():
+    battles = battles_of(frame, verdict).dropna(subset="share")
+    if battles.empty:
         raise UserError("No battle has a verdict, so there is nothing to rank. Try another judge.")
     return pd.concat([_rank(*found, level) for found in settings(battles)], ignore_index=True)
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from coupled.display import style
+from coupled.display.blocks import Figure
+from coupled.display.units import Units
 
 
-def win_rate_bars(ranking: pd.DataFrame) -> Figure:
+def win_rate_bars(ranking: pd.DataFrame, units: Units) -> Figure:
     """A bar for each model and mode, from one dataset's rows of `rank_battles`."""
     models, modes = ranking["model"].unique(), ranking["mode"].unique()
     thickness = 0.8 / len(modes)
@@ -24,4 +25,7 @@ def win_rate_bars(ranking: pd.DataFrame) -> Figure:
         style.percent_ticks(axes.xaxis)
         if len(modes) > 1:
             figure.legend(loc="outside upper right", ncols=len(modes))
-    return figure
+    caption = (
+        f"Each model's share of battles won, averaged over its rivals, with {units.interval}s over questions."
+    )
+    return Figure("win-rates", figure, caption)

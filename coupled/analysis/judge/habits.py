@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coupled.analysis.judge.battle_tables import SETTING
+from coupled.analysis.judge.battles import settings
 from coupled.analysis.judge.protocol import MISSING, SHARES
 from coupled.stats.intervals import DIFFERENCE, mean_interval
 
@@ -18,8 +18,7 @@ def judge_habits(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
     the longer response won, of the verdicts with a winner between responses of different lengths.
     """
     records = []
-    for values, part in battles.groupby(SETTING):
-        setting = dict(zip(SETTING, values, strict=True))
+    for setting, part in settings(battles):
         judge = part["judge"].iloc[0] if "judge" in part else None
         asked = part[part["outcome"] != "identical"]
         given = asked[asked["outcome"].isin(list(SHARES))]

@@ -10,11 +10,10 @@ from typing import Any
 import pandas as pd
 
 from coupled.analysis.judge.battle_tables import BUT_MODE
-from coupled.analysis.judge.battles import from_both_sides
+from coupled.analysis.judge.battles import from_both_sides, settings
+from coupled.records.mode import SAMPLED, Mode
 from coupled.stats.intervals import DIFFERENCE, mean_interval
 from coupled.stats.multiple import holm
-
-MODES = ["coupled", "independent"]
 
 
 def win_rate_changes(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
@@ -45,14 +44,14 @@ def tie_rise(battles: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
 
 def _in_both_modes(battles: pd.DataFrame, event: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """The event's rate in each mode, for each pair and question that both modes have."""
-    for values, part in from_both_sides(battles[battles["mode"].isin(MODES)]).groupby(BUT_MODE):
+    for setting, part in settings(from_both_sides(battles[battles["mode"].isin(SAMPLED)]), BUT_MODE):
         rates = part.groupby(["a", "b", "question_id", "mode"])[event].mean().unstack("mode")
-        rates = rates.reindex(columns=MODES).dropna()
+        rates = rates.reindex(columns=list(map(str, SAMPLED))).dropna()
         if len(rates):
-            yield dict(zip(BUT_MODE, values, strict=True)), rates
+            yield setting, rates
 
 
 def _change(rates: pd.DataFrame, level: float) -> dict[str, Any]:
-    found = mean_interval(rates["coupled"] - rates["independent"], DIFFERENCE, level=level)
+    found = mean_interval(rates[Mode.COUPLED] - rates[Mode.INDEPENDENT], DIFFERENCE, level=level)
     change = {"diff": found.mean, "ci_low": found.low, "ci_high": found.high, "p": found.p}
     return {"questions": found.units, **rates.mean().to_dict(), **change}

@@ -1,14 +1,18 @@
 """Which responses meet, and what the judge is shown of them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, zip_longest
 
+import pandas as pd
+
 from coupled.analysis.judge.protocol import JudgeCall
 from coupled.graders.thinking import strip_thinking
 from coupled.records.digest import digest
+from coupled.records.errors import UserError, note
+from coupled.records.mode import Mode
 from coupled.records.question import Question
 from coupled.records.runs import Run, Sample
 from coupled.store.folder import Store
@@ -48,11 +52,27 @@ class OrderedPair:
 Round = list[OrderedPair]  # all the battles on one question
 
 
-def pair_up(store: Store, wanted: Collection[tuple[str, str]], baseline: str | None) -> list[Round]:
-    """The rounds for the samples with these run keys and question ids.
+def rows_to_judge(rows: pd.DataFrame, datasets_named: bool) -> pd.DataFrame:
+    """The datasets with no scores, so that nobody pays by accident to judge a benchmark beside them."""
+    rows = rows[rows["mode"] != Mode.EXACT]
+    graded = rows["dataset"].isin(rows.loc[rows["score"].notna(), "dataset"].unique())
+    if graded.any() and not graded.all() and not datasets_named:
+        names = ",".join(sorted(rows.loc[graded, "dataset"].unique()))
+        note(f"Datasets with scores were not judged. To judge them, add --where dataset={names}.")
+        rows = rows[~graded]
+    if cut := (rows["finish_reason"] == "length").sum():
+        note(f"{cut:,} of {len(rows):,} responses were cut off at their token limit, and are judged so.")
+    return rows
+
+
+def pair_up(store: Store, rows: pd.DataFrame, baseline: str | None) -> list[Round]:
+    """The rounds for these rows of the study.
 
     They come in subset order, which is random, so a judge that stops early has seen a fair sample.
     """
+    if baseline not in (None, *(models := sorted(rows["model"].unique()))):
+        raise UserError(f"There is no model {baseline!r} to be the baseline. There are: {', '.join(models)}.")
+    wanted = set(zip(rows["run"], rows["question_id"], strict=True))
     runs = store.runs()
     samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     for sample in store.samples({run for run, _ in wanted}):
@@ -65,7 +85,9 @@ def pair_up(store: Store, wanted: Collection[tuple[str, str]], baseline: str | N
         ]
         for dataset in sorted({dataset for dataset, _ in samples})
     ]
-    return [halves for in_turn in zip_longest(*by_dataset) for halves in in_turn if halves]
+    if not (rounds := [halves for in_turn in zip_longest(*by_dataset) for halves in in_turn if halves]):
+        raise UserError("No two models have answered the same question with the same seed and settings.")
+    return rounds
 
 
 def _halves(

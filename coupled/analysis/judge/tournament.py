@@ -28,7 +28,7 @@ class Tournament:
         self._journal = Journal(store.folder, judge.version)
         self._recorder = Recorder(store, judge.version, judge.name)
         self._answers = {key: answer for key, answer in self._journal.read().items() if self._stands(answer)}
-        self._settled = 0
+        self.questions_done = 0
         self._outcomes: dict[str, str] = {}
         self.calls = {half.key: half for halves in rounds for half in halves if not half.identical}
         self.made: list[JudgeReply] = []
@@ -62,10 +62,6 @@ class Tournament:
         """Of the calls that have been made, in this run or an earlier one."""
         return Counter(self._outcome(key) for key in self.calls if key in self._answers)
 
-    @property
-    def questions_done(self) -> int:
-        return self._settled
-
     def _stands(self, answer: JudgeReply) -> bool:
         """Whether the same call would end the same way under today's limit on a reply."""
         return answer.ending != "cut_off" or answer.max_tokens >= self.judge.max_tokens
@@ -82,10 +78,10 @@ class Tournament:
 
     def _save(self) -> None:
         """Only the questions up to the first open one: a later one may be whole because it was all ties."""
-        while self._settled < len(self.rounds) and self._is_whole(self.rounds[self._settled]):
-            for half in self.rounds[self._settled]:
+        while self.questions_done < len(self.rounds) and self._is_whole(self.rounds[self.questions_done]):
+            for half in self.rounds[self.questions_done]:
                 outcome = "identical" if half.identical else self._outcome(half.key)
                 reason = "" if half.identical else self._answers[half.key].text
                 self._recorder.add(half, outcome, reason)
-            self._settled += 1
+            self.questions_done += 1
         self._recorder.save()

@@ -3,26 +3,25 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from coupled.analysis.judge.protocol import MISSING, SHARES
+from tqdm import tqdm
+
+from coupled.analysis.judge import account
+from coupled.analysis.judge.battles import rank_battles, split_judged
+from coupled.analysis.judge.endpoint import Endpoint
+from coupled.analysis.judge.pairing import pair_up, rows_to_judge
+from coupled.analysis.judge.prompt import read_rubric
+from coupled.analysis.judge.protocol import SHARES, Judge
+from coupled.analysis.judge.remote import RemoteJudge
+from coupled.analysis.judge.tournament import Tournament
 from coupled.cli.analyze import options
+from coupled.cli.analyze.battles import print_battles
 from coupled.display.terminal import print_json, print_text
-from coupled.records.errors import UserError, note
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from coupled.analysis.judge.protocol import Judge
-    from coupled.analysis.judge.tournament import Tournament
-    from coupled.store.folder import Store
+from coupled.records.errors import UserError
+from coupled.store.folder import MARKER, Store
+from coupled.tracking.mirror import mirror
 
 DEFAULT_JUDGE = "gpt-4o-2024-11-20"
-BYTES_PER_TOKEN = 4  # the usual rule for English; the judge's own tokenizer is not at hand
-_CURES = {
-    "too_long": "A served judge must also have room for --max-tokens, so a lower one may help.",
-    "failed": "Check --base-url and the server, or lower --concurrency.",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,24 +41,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.analysis.judge.battles import rank_battles, split_judged
-    from coupled.analysis.judge.pairing import pair_up
-    from coupled.analysis.judge.tournament import Tournament
-    from coupled.cli.analyze.battles import print_battles
-    from coupled.store.folder import Store
-    from coupled.tracking.mirror import mirror
-
     _check(args)
     store = Store(Path(args.sources[0]).expanduser())
-    rows = _rows_to_judge(args)
-    rounds = pair_up(store, set(zip(rows["run"], rows["question_id"], strict=True)), args.baseline)
-    if not rounds:
-        raise UserError("No two models have answered the same question with the same seed and settings.")
+    rows = rows_to_judge(options.load_rows(args), "dataset" in (options.filters(args) or {}))
+    rounds = pair_up(store, rows, args.baseline)
     tournament = Tournament(store, _make_judge(args, store), rounds)
-    _print_cost(tournament, paid=not args.local, cap=args.max_calls)
+    for line in account.before(tournament, paid=not args.local, cap=args.max_calls):
+        print_text(line)
     if args.max_calls != 0:
-        _play(tournament, args.max_calls)
-        _print_outcome(tournament)
+        calls = len(tournament.needed()[: args.max_calls])
+        with tqdm(total=calls, unit="call", leave=False, disable=not (calls and sys.stderr.isatty())) as bar:
+            tournament.run(args.max_calls, bar.update)
+        for line in account.after(tournament):
+            print_text(line)
 
     judged = split_judged(options.load_rows(args))[0] if tournament.questions_done else None
     if args.json:
@@ -77,8 +71,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> None:
-    from coupled.store.folder import MARKER
-
     if len(args.sources) > 1 or not (Path(args.sources[0]).expanduser() / MARKER).exists():
         raise UserError(
             "`judge` takes one study folder, the `out` of a sweep, and stores its verdicts there."
@@ -90,89 +82,11 @@ def _check(args: argparse.Namespace) -> None:
             raise UserError(f"--{name.replace('_', '-')} must be {least} or more, not {value}.")
 
 
-def _rows_to_judge(args: argparse.Namespace) -> "pd.DataFrame":
-    """The datasets with no scores, so that nobody pays by accident to judge a benchmark beside them."""
-    rows = options.load_rows(args)
-    rows = rows[rows["mode"] != "exact"]
-    graded = rows["dataset"].isin(rows.loc[rows["score"].notna(), "dataset"].unique())
-    if graded.any() and not graded.all() and "dataset" not in (options.filters(args) or {}):
-        names = ",".join(sorted(rows.loc[graded, "dataset"].unique()))
-        note(f"Datasets with scores were not judged. To judge them, add --where dataset={names}.")
-        rows = rows[~graded]
-    models = sorted(rows["model"].unique())
-    if args.baseline is not None and args.baseline not in models:
-        raise UserError(
-            f"There is no model {args.baseline!r} to be the baseline. There are: {', '.join(models)}."
-        )
-    if cut := (rows["finish_reason"] == "length").sum():
-        note(f"{cut:,} of {len(rows):,} responses were cut off at their token limit, and are judged so.")
-    return rows
-
-
-def _make_judge(args: argparse.Namespace, store: "Store") -> "Judge":
-    from coupled.analysis.judge.prompt import read_rubric
-
+def _make_judge(args: argparse.Namespace, store: Store) -> Judge:
     rubric = read_rubric(args.rubric)
     if args.local:
-        from coupled.analysis.judge.local import LocalJudge
+        from coupled.analysis.judge.local import LocalJudge  # a served judge needs no engine
 
         return LocalJudge(args.local, rubric, store)
-    from coupled.analysis.judge.endpoint import Endpoint
-    from coupled.analysis.judge.remote import RemoteJudge
-
     endpoint = Endpoint.find(args.base_url)
     return RemoteJudge(args.judge or DEFAULT_JUDGE, endpoint, rubric, args.max_tokens, args.concurrency)
-
-
-def _print_cost(tournament: "Tournament", paid: bool, cap: int | None) -> None:
-    halves = [half for halves in tournament.rounds for half in halves]
-    identical, needed = sum(half.identical for half in halves), tournament.needed()
-    print_text(
-        f"{len(halves) // 2:,} battles on {len(tournament.rounds):,} questions, each in both orders. "
-        f"{identical // 2:,} are ties between identical responses.\n"
-        f"The rest take {len(tournament.calls):,} distinct calls to {tournament.judge.name}, "
-        f"of which {len(tournament.calls) - len(needed):,} are stored."
-    )
-    sizes = [len(tournament.judge.prompt(half.call).encode()) for half in needed] if paid else []
-
-    def cost(calls: int) -> str:
-        tokens = (
-            f": about {sum(sizes[:calls]) // BYTES_PER_TOKEN:,} input tokens, "
-            f"and at most {calls * tournament.judge.max_tokens:,} output tokens"
-        )
-        return f"{calls:,} calls{tokens if paid and calls else ''}."
-
-    print_text(f"Needed: {cost(len(needed))}")
-    if cap is not None and cap < len(needed):
-        print_text(f"Within --max-calls: {cost(cap)}")
-
-
-def _play(tournament: "Tournament", cap: int | None) -> None:
-    from tqdm import tqdm
-
-    calls = len(tournament.needed()[:cap])
-    with tqdm(total=calls, unit="call", leave=False, disable=not (calls and sys.stderr.isatty())) as bar:
-        tournament.run(cap, bar.update)
-
-
-def _print_outcome(tournament: "Tournament") -> None:
-    from coupled.analysis.judge.sentences import missing_causes
-
-    if made := tournament.made:
-        read, written = sum(a.input_tokens for a in made), sum(a.output_tokens for a in made)
-        used = f", with {read:,} input and {written:,} output tokens by the server's count" if read else ""
-        print_text(f"Made {len(made):,} calls{used}.")
-    if outcomes := tournament.outcomes():
-        given = sum(outcomes[outcome] for outcome in SHARES)
-        missing = f" Missing: {missing_causes(outcomes)}." if given < outcomes.total() else ""
-        print_text(f"{given:,} of {outcomes.total():,} calls gave a verdict.{missing}")
-        if outcomes["cut_off"]:
-            note("A higher --max-tokens makes the calls that were cut off again, and no others.")
-    for ending, cure in _CURES.items():
-        if example := next((answer.text for answer in made if answer.ending == ending), None):
-            note(f"The first call {MISSING[ending]} ended so: {example.rstrip('.')}. {cure}")
-    if left := len(tournament.needed()):
-        print_text(
-            f"Stopped at --max-calls with {left:,} calls to go. {tournament.questions_done:,} of "
-            f"{len(tournament.rounds):,} questions are whole, and only those count. Run again to go on."
-        )

@@ -1,5 +1,9 @@
+import subprocess
+import sys
+
 from coupled.cli.analyze import main as cli
 from tests.fixtures.judge_server import by_rank, completion, open_ended, serve
+from tests.fixtures.paths import ROOT
 
 HOSTILE = "<img src=x onerror=alert(1)></script>"
 
@@ -38,3 +42,19 @@ def test_a_table_of_battles_has_a_report_too(tmp_path):
         == 0
     )
     assert "The judge mostly picks a place" in (tmp_path / "r.html").read_text()
+
+
+def test_a_ranking_on_the_terminal_draws_no_figure(tmp_path):
+    (tmp_path / "votes.csv").write_text("model_a,model_b,winner\n" + "x,y,model_a\ny,x,tie\n" * 9)
+    command = [sys.executable, "-X", "importtime", "analyze.py", "rank", tmp_path / "votes.csv"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "x leads" in done.stdout
+    assert " pandas\n" in done.stderr and " matplotlib\n" not in done.stderr
+
+
+def test_modes_stand_side_by_side_where_one_has_fewer_models(tmp_path, capsys):
+    votes = "x,y,x,coupled\ny,z,y,coupled\nx,z,tie,coupled\nx,y,y,independent\n"
+    (tmp_path / "votes.csv").write_text("model_a,model_b,winner,mode\n" + votes)
+    assert cli.run(["rank", str(tmp_path / "votes.csv")]) == 0
+    rows = [line.replace("–", "-").split() for line in capsys.readouterr().out.splitlines()]
+    assert [row[0] for row in rows if row[4:] == ["-"] * 4] == ["z"]

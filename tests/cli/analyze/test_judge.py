@@ -141,7 +141,7 @@ def test_a_judge_that_always_picks_the_first_is_warned_of_and_moves_no_rating(se
     server.script = lambda prompt, number: completion("[[A]]")
     result = analyze("judge")
     assert "changed with the order in 100% of the pairs" in result.out
-    assert "can lead on win rate just by seldom tying" in result.err
+    assert "can lead on win rate just by seldom tying" in result.out
     assert scores(study) == {"small": 0.5, "big": 0.25, "mid": 0.25}
     assert coupled.rank(coupled.load(study))["rating"].tolist() == pytest.approx([0, 0, 0])
 
