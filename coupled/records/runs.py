@@ -154,6 +154,11 @@ def sampling_name(sampling: Sampling) -> str:
     return " ".join([*words, f"max={sampling.max_new_tokens}"])
 
 
+def leaves_no_chance(name: str) -> bool:
+    """Whether a `sampling_name` always picks the top token. In an export, that name is all there is."""
+    return not {"T=0", "top_k=1"}.isdisjoint(name.split())
+
+
 def grading_basis(question: Question) -> int:
     """Covers what a grade depends on, apart from the response and the grader."""
     return _int64(digest(question.target, question.meta))

@@ -1,7 +1,5 @@
 """Finds questions that a model gets steadily "wrong", whose label is therefore suspect."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
@@ -15,6 +13,8 @@ from coupled.analysis.meanings import (
     text_answer,
 )
 from coupled.records.errors import UserError, note
+from coupled.records.mode import Mode
+from coupled.records.runs import leaves_no_chance
 from coupled.records.wording import counted, listing
 from coupled.stats.consistency import consistency, proportion_interval
 from coupled.store.rows import SETTING, normalize, row_keys
@@ -25,8 +25,6 @@ FEWEST_SEEDS = 10
 MOST_FLAGGED = 0.05  # beyond this share, flags say more about the model than about the labels
 
 KEYS = [*SETTING, "model", "question_id"]
-_UNSAMPLED = ("greedy", "exact")
-_NO_CHANCE = re.compile(r"(?<!\S)(?:T=0|top_k=1)(?!\S)")  # in `schema.sampling_name`
 
 
 def audit(
@@ -106,8 +104,8 @@ def cautions(table: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
 
 def _is_sampled(rows: pd.DataFrame) -> pd.Series:
     """Where every seed must give the same reply, agreement between seeds says nothing."""
-    fixed = [name for name in rows["sampling"].unique() if _NO_CHANCE.search(name)]
-    return ~(rows["mode"].isin(_UNSAMPLED) | rows["sampling"].isin(fixed))
+    fixed = [name for name in rows["sampling"].unique() if leaves_no_chance(name)]
+    return ~(rows["mode"].isin([Mode.GREEDY, Mode.EXACT]) | rows["sampling"].isin(fixed))
 
 
 def _one_dataset(
@@ -147,7 +145,7 @@ def _one_dataset(
         open_to_flag = _is_sampled(table) & (table["samples"] >= FEWEST_SEEDS)
         open_to_flag &= table["p_correct"] <= max_correct + 1e-9
         _compare_replies(table, rows, owners, open_to_flag.to_numpy(), embed, min_consistency - 1e-9)
-    if (exact := table["mode"] == "exact").any():  # its one row stands for a whole distribution
+    if (exact := table["mode"] == Mode.EXACT).any():  # its one row stands for a whole distribution
         chances = rows.iloc[first[exact]].get("probabilities", [None] * exact.sum())
         table.loc[exact, ["consistency", "answer_share"]] = [_exact_agreement(each) for each in chances]
     if "unparsed" in rows and not free:  # a source with no answers, among sources that have them

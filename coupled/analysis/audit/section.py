@@ -1,11 +1,11 @@
-"""The audit's part of a report: the data map, and the questions behind its points."""
+"""What an audit shows, for the page and the terminal: the flags, the suspects, and corrected scores."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 
 import pandas as pd
-from matplotlib.patches import Rectangle
 
 from coupled.analysis.audit.corrections import readable
+from coupled.analysis.audit.data_map import data_map, question_list
 from coupled.analysis.audit.flags import (
     FEWEST_SEEDS,
     MAX_CORRECT,
@@ -15,24 +15,13 @@ from coupled.analysis.audit.flags import (
     checkable,
     flagged_shares,
 )
-from coupled.analysis.audit.suspects import lettered, question_texts, spelt_out, suspects
-from coupled.display import style
-from coupled.display.blocks import (
-    Block,
-    Caution,
-    Entries,
-    Entry,
-    Heading,
-    Panel,
-    Scatter,
-    Section,
-    Table,
-    Text,
-)
+from coupled.analysis.audit.suspects import suspects
+from coupled.display.blocks import Block, Caution, Heading, Section, Table, Text
+from coupled.display.columns import Numbers, tabulate
+from coupled.display.units import share
 from coupled.store.rows import SETTING
 
-MOST_ENTRIES = 2000
-MOST_PANELS = 6
+MOST_PRINTED = 20  # suspects on a terminal
 
 
 def build(rows: pd.DataFrame, level: float = 0.95) -> list[Section]:
@@ -47,22 +36,31 @@ def sections(
     max_correct: float = MAX_CORRECT,
     min_consistency: float = MIN_CONSISTENCY,
     moved: pd.DataFrame | None = None,
+    page: bool = True,
 ) -> list[Section]:
-    """A section for each dataset of the `audit` table. `moved` is what corrections did to the scores."""
+    """A section for each dataset of the `audit` table. Without `page`, only what a terminal shows.
+
+    `moved` is what corrections did to the scores.
+    """
     found = []
     for dataset, own in table.groupby("dataset", observed=True):
-        blocks = _audit(own, rows[rows["dataset"] == dataset], max_correct, min_consistency)
+        blocks = _audit(own, rows[rows["dataset"] == dataset], max_correct, min_consistency, page)
         if moved is not None:
-            blocks.append(Heading("After the corrections"))
-            for setting, part in moved[moved["dataset"] == dataset].groupby(list(SETTING[1:])):
-                formats = {"before": ".1%", "after": ".1%", "change": "+.1%"}
-                blocks.append(Table("corrections", readable(part), ", ".join(setting), formats, data=part))
+            blocks += corrected(moved[moved["dataset"] == dataset])
         found.append(Section("Suspect labels", blocks, part=str(dataset)))
     return found
 
 
+def corrected(moved: pd.DataFrame) -> Iterator[Block]:
+    """A table for each setting of `corrections.movement`."""
+    formats = {"before": ".1%", "after": ".1%", "change": "+.1%"}
+    for setting, part in moved.groupby(list(SETTING)):
+        yield Heading(f"After the corrections: {', '.join(setting)}")
+        yield Table("corrections", readable(part), formats=formats, data=part)
+
+
 def _audit(
-    table: pd.DataFrame, rows: pd.DataFrame, max_correct: float, min_consistency: float
+    table: pd.DataFrame, rows: pd.DataFrame, max_correct: float, min_consistency: float, page: bool
 ) -> list[Block]:
     listed = suspects(table, rows)
     checked = table["question_id"][table["checked"]].nunique()
@@ -71,88 +69,49 @@ def _audit(
         lead = f"No label is suspect among {checked:,} questions."
     if not checked:
         lead = f"No question could be checked: that needs scores, answers and {FEWEST_SEEDS} sampled seeds."
-    blocks: list[Block] = [Text(lead, lead=True), *map(Caution, cautions(table, rows))]
-    points = table.dropna(subset=["p_correct", "consistency"])
-    points = points[points["checked"]] if checked else points
-    if points.empty:
-        return blocks
-    entries = _entries(points, rows, listed)
-    blocks.append(_data_map(points, entries, max_correct, min_consistency))
-    if checked:
-        shares = flagged_shares(table)
-        shown = shares.drop(columns=[key for key in SETTING if shares[key].nunique() == 1])
-        caption = "The share of questions that each model flags."
-        blocks.append(Table("flagged", shown, caption, {"score": ".1%", "share": ".1%"}, data=shares))
+    opening: list[Block] = [Text(lead, lead=True), *map(Caution, cautions(table, rows))]
+    tables = [_flagged(table, max_correct, min_consistency) if checked else _means(table)]
     if len(listed):
-        caption = "The suspects as a table. For a spreadsheet: analyze.py audit SOURCE --to review.csv"
-        shown = listed[
-            ["question_id", "gold", "models_answer", "models_agree", "models_checked", "mean_p_correct"]
-        ]
-        shown = shown.rename(columns=lambda name: name.replace("_", " "))
-        blocks.append(Table("suspects", shown, caption, {"mean p correct": ".0%"}, data=listed, folded=True))
-    return [*blocks, entries]
+        tables.append(_suspects(listed, page))
+    points = table[table["checked"]] if checked else table.dropna(subset=["p_correct", "consistency"])
+    if not page or points.empty:
+        return [*opening, *tables]
+    entries = question_list(points, rows, listed)
+    return [*opening, data_map(points, entries, max_correct, min_consistency), *tables, entries]
 
 
-def _data_map(points: pd.DataFrame, entries: Entries, max_correct: float, min_consistency: float) -> Scatter:
-    places = points[["consistency", "p_correct"]].round(2).assign(flagged=points["flagged"])
-    spots = places.value_counts().reset_index()
-    area = 16 + 330 * ((spots["count"] - 1) / max(spots["count"].max() - 1, 12)) ** 0.6
-    with style.figure(4.0) as (figure, axes):
-        corner = (min_consistency, -0.05)
-        size = (0.08 - min_consistency, max_correct + 0.05)
-        axes.add_patch(Rectangle(corner, *size, color=style.VERMILION, alpha=0.1, linewidth=0))
-        colours = spots["flagged"].map({True: style.VERMILION, False: style.BLUE}).tolist()
-        axes.scatter(
-            spots["consistency"], spots["p_correct"], area, colours, alpha=0.65, linewidths=0, clip_on=False
-        )
-        left = min(spots["consistency"].min(), max(min_consistency, -4), -1) - 0.1
-        axes.set(xlim=(left, 0.08), ylim=(-0.05, 1.05), ylabel="P(correct)")
-        axes.set_xlabel("Consistency (0: every reply gives the same answer)")
-        axes.text(0.07, max_correct + 0.015, "suspect", color=style.VERMILION, ha="right")
-        style.percent_ticks(axes.yaxis)
+def _flagged(table: pd.DataFrame, max_correct: float, min_consistency: float) -> Table:
+    shares = flagged_shares(table)
     caption = (
-        "The data map. A point is one model on one question, and a larger point is several. In the shaded "
-        f"corner, P(correct) is at most {max_correct:g} and consistency at least {min_consistency:g}. "
-        "Click a point to open its questions."
+        f"The share of questions that each model flags: those with P(correct) at most {max_correct:g} "
+        f"and consistency at least {min_consistency:g}."
     )
-    unique = places.assign(key=points["question_id"].astype("str")).drop_duplicates()
-    x, y, keys = unique["consistency"], unique["p_correct"], unique["key"].tolist()
-    return Scatter("data-map", figure, caption, axes=axes, x=x, y=y, keys=keys, opens=entries)
+    return Table("flagged", _varied(shares), caption, {"score": ".1%", "share": ".1%"}, data=shares)
 
 
-def _entries(points: pd.DataFrame, rows: pd.DataFrame, listed: pd.DataFrame) -> Entries:
-    texts = question_texts(rows).droplevel("dataset")
-    ease = points.groupby("question_id", observed=True)["p_correct"].mean().sort_values(kind="stable")
-    order = list(dict.fromkeys([*listed["question_id"], *ease.index]))
-    suspect = listed.set_index("question_id")
-    varied = [key for key in SETTING if points[key].nunique() > 1]
-    shown = points[points["question_id"].isin(order[:MOST_ENTRIES])]
-    shown = shown.sort_values(["flagged", "p_correct"], ascending=[False, True], kind="stable")
-    results = defaultdict(list)
-    for result in shown.groupby("question_id", observed=True).head(MOST_PANELS).to_dict("records"):
-        results[result["question_id"]].append(result)
-
-    entries = []
-    for key, question, options, gold in texts.loc[order[:MOST_ENTRIES]].itertuples():
-        panels = [Panel("Gold answer", spelt_out(gold, options))] if gold else []
-        panels += [_panel(result, options, varied) for result in results[key]]
-        summary = f"{ease[key]:.0%} right"
-        if key in suspect.index:
-            row = suspect.loc[key]
-            said = f"gold {style.label(gold or '?', 16)}, models {style.label(row['models_answer'], 16)}"
-            summary = f"{said} ({row['models_agree']} of {row['models_checked']})"
-        tags = {"Label": "suspect" if key in suspect.index else "not flagged"}
-        entries.append(
-            Entry(
-                key, question or key, summary, tags, panels, {"Options": lettered(options)} if options else {}
-            )
-        )
-    return Entries("audit", entries, "Suspects first, then the other questions from the hardest.", len(order))
+def _means(table: pd.DataFrame) -> Table:
+    means = table.groupby([*SETTING, "model"], observed=True)[["p_correct", "consistency"]].mean()
+    return Table("audit-means", _varied(means.reset_index()), "Means over the questions.")
 
 
-def _panel(result: dict, options: tuple[str, ...], varied: list[str]) -> Panel:
-    said = "" if pd.isna(result["answer_share"]) else f"{result['answer_share']:.0%} of replies; "
-    interval = "" if pd.isna(result["ci_low"]) else f" ({result['ci_low']:.0%} to {result['ci_high']:.0%})"
-    note = f"{said}right {result['p_correct']:.0%}{interval}" + ("; flagged" if result["flagged"] else "")
-    name = ", ".join(result[key] for key in ["model", *varied])
-    return Panel(name, spelt_out(result["answer"], options), note, "bad" if result["flagged"] else "")
+def _varied(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=[key for key in SETTING if table[key].nunique() == 1])
+
+
+def _suspects(listed: pd.DataFrame, page: bool) -> Table:
+    """The page lists each question in full below this table. A terminal gets its start."""
+    shown = listed if page else listed.head(MOST_PRINTED)
+    names = ("question_id", "gold", "models_answer", "models_agree", "models_checked")
+    columns = {name.replace("_", " "): shown[name] for name in names}
+    columns["mean p correct"] = Numbers(share, shown["mean_p_correct"])
+    if not page:
+        for name, width in (("gold", 16), ("models_answer", 16), ("question", 50)):
+            columns[name.replace("_", " ")] = [_start(text, width) for text in shown[name].fillna("")]
+    which = "The suspects" if len(shown) == len(listed) else f"The first {len(shown)} suspects"
+    caption = f"{which} as a table. For a spreadsheet of all: analyze.py audit SOURCE --to review.csv"
+    return tabulate("suspects", columns, listed, caption, folded=True)
+
+
+def _start(text: str, width: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else f"{text[: width - 3]}..."

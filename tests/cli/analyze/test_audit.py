@@ -48,7 +48,10 @@ def test_a_review_goes_out_and_comes_back_and_the_study_stays_as_it_was(study, c
     folder, spoilt = study
     stored = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     text = printed(capsys, folder, "--to", review := tmp_path / "review.csv")
-    assert "3.3%" in text and "1 of 2" in text and "\x1b" not in text
+    assert "3.3%" in text and [spoilt, "99", "3", "1", "2"] in [
+        line.split()[:5] for line in text.splitlines()
+    ]
+    assert "\x1b" not in text
     table = read_table(review)
     assert table[["question_id", "question", "gold", "models_answer"]].to_numpy().tolist() == [
         [spoilt, TEXT, "99", "3"]
@@ -69,7 +72,7 @@ def test_too_few_seeds_flag_nothing_and_say_why(study, capsys, tmp_path):
     arguments = ["--where", "seed=0,1", "--to", str(tmp_path / "a.html"), "--to", str(tmp_path / "a.csv")]
     assert run(["audit", str(study[0]), *arguments]) == 0
     out, err = capsys.readouterr()
-    assert "no question could be checked" in out and "at least 10 sampled seeds" in err
+    assert "No question could be checked" in out and "at least 10 sampled seeds" in err
     assert "Flagging needs at least 10 sampled seeds" in (tmp_path / "a.html").read_text()
 
 

@@ -1,0 +1,79 @@
+"""The audit's figure, and the questions behind its points."""
+
+from collections import defaultdict
+
+import pandas as pd
+from matplotlib.patches import Rectangle
+
+from coupled.analysis.audit.suspects import lettered, question_texts, spelt_out
+from coupled.display import style
+from coupled.display.blocks import Entries, Entry, Panel, Scatter
+from coupled.store.rows import SETTING
+
+MOST_ENTRIES = 2000
+MOST_PANELS = 6
+
+
+def data_map(points: pd.DataFrame, entries: Entries, max_correct: float, min_consistency: float) -> Scatter:
+    places = points[["consistency", "p_correct"]].round(2).assign(flagged=points["flagged"])
+    spots = places.value_counts().reset_index()
+    area = 16 + 330 * ((spots["count"] - 1) / max(spots["count"].max() - 1, 12)) ** 0.6
+    with style.figure(4.0) as (figure, axes):
+        corner = (min_consistency, -0.05)
+        size = (0.08 - min_consistency, max_correct + 0.05)
+        axes.add_patch(Rectangle(corner, *size, color=style.VERMILION, alpha=0.1, linewidth=0))
+        colours = spots["flagged"].map({True: style.VERMILION, False: style.BLUE}).tolist()
+        axes.scatter(
+            spots["consistency"], spots["p_correct"], area, colours, alpha=0.65, linewidths=0, clip_on=False
+        )
+        left = min(spots["consistency"].min(), max(min_consistency, -4), -1) - 0.1
+        axes.set(xlim=(left, 0.08), ylim=(-0.05, 1.05), ylabel="P(correct)")
+        axes.set_xlabel("Consistency (0: every reply gives the same answer)")
+        axes.text(0.07, max_correct + 0.015, "suspect", color=style.VERMILION, ha="right")
+        style.percent_ticks(axes.yaxis)
+    caption = (
+        "The data map. A point is one model on one question, and a larger point is several. In the shaded "
+        f"corner, P(correct) is at most {max_correct:g} and consistency at least {min_consistency:g}. "
+        "Click a point to open its questions."
+    )
+    unique = places.assign(key=points["question_id"].astype("str")).drop_duplicates()
+    x, y, keys = unique["consistency"], unique["p_correct"], unique["key"].tolist()
+    return Scatter("data-map", figure, caption, axes=axes, x=x, y=y, keys=keys, opens=entries)
+
+
+def question_list(points: pd.DataFrame, rows: pd.DataFrame, listed: pd.DataFrame) -> Entries:
+    texts = question_texts(rows).droplevel("dataset")
+    ease = points.groupby("question_id", observed=True)["p_correct"].mean().sort_values(kind="stable")
+    order = list(dict.fromkeys([*listed["question_id"], *ease.index]))
+    suspect = listed.set_index("question_id")
+    varied = [key for key in SETTING if points[key].nunique() > 1]
+    shown = points[points["question_id"].isin(order[:MOST_ENTRIES])]
+    shown = shown.sort_values(["flagged", "p_correct"], ascending=[False, True], kind="stable")
+    results = defaultdict(list)
+    for result in shown.groupby("question_id", observed=True).head(MOST_PANELS).to_dict("records"):
+        results[result["question_id"]].append(result)
+
+    entries = []
+    for key, question, options, gold in texts.loc[order[:MOST_ENTRIES]].itertuples():
+        panels = [Panel("Gold answer", spelt_out(gold, options))] if gold else []
+        panels += [_panel(result, options, varied) for result in results[key]]
+        summary = f"{ease[key]:.0%} right"
+        if key in suspect.index:
+            row = suspect.loc[key]
+            said = f"gold {style.label(gold or '?', 16)}, models {style.label(row['models_answer'], 16)}"
+            summary = f"{said} ({row['models_agree']} of {row['models_checked']})"
+        tags = {"Label": "suspect" if key in suspect.index else "not flagged"}
+        entries.append(
+            Entry(
+                key, question or key, summary, tags, panels, {"Options": lettered(options)} if options else {}
+            )
+        )
+    return Entries("audit", entries, "Suspects first, then the other questions from the hardest.", len(order))
+
+
+def _panel(result: dict, options: tuple[str, ...], varied: list[str]) -> Panel:
+    said = "" if pd.isna(result["answer_share"]) else f"{result['answer_share']:.0%} of replies; "
+    interval = "" if pd.isna(result["ci_low"]) else f" ({result['ci_low']:.0%} to {result['ci_high']:.0%})"
+    note = f"{said}right {result['p_correct']:.0%}{interval}" + ("; flagged" if result["flagged"] else "")
+    name = ", ".join(result[key] for key in ["model", *varied])
+    return Panel(name, spelt_out(result["answer"], options), note, "bad" if result["flagged"] else "")
