@@ -74,15 +74,8 @@ def size_trend(grid: FormatGrid, level: float) -> Records:
     weights = 1 / bases.map(bases.value_counts()).to_numpy(float)
     slope, low, high = variance_slope(parts, np.log10(sizes[models].to_numpy()), weights, level)
     verdict = "steadier" if high < 0 else "less steady" if low > 0 else "unclear"
-    return [
-        {
-            "models": bases.nunique(),
-            "variance_slope": slope,
-            "ci_low": low,
-            "ci_high": high,
-            "larger": verdict,
-        }
-    ]
+    trend = {"variance_slope": slope, "ci_low": low, "ci_high": high, "larger": verdict}
+    return [{"models": bases.nunique()} | trend]
 
 
 def _axes(parts: np.ndarray, design: Design, whole: Spread, level: float) -> Records:

@@ -10,11 +10,14 @@ import pandas as pd
 from coupled.analysis.copies import unquantized
 from coupled.analysis.direction import signs
 from coupled.analysis.meanings import graded_as_free_text
-from coupled.records.errors import UserError, note
+from coupled.records.errors import MODELS, UserError, note
+from coupled.records.mode import Mode
+from coupled.records.wording import listing
 from coupled.sources.pooling import check_settings
 from coupled.stats.spread import FEWEST_QUESTIONS
+from coupled.store.rows import SETTING, row_keys
 
-SETTING = ("dataset", "mode", "sampling")
+BUT_FORMAT = [key for key in SETTING if key != "format"]  # what the formats of one grid share
 AXIS = "prompt."
 MOST_CELLS = 60_000_000
 UNPARSED, ABSENT = -1, -2  # in `FormatGrid.answers`
@@ -60,11 +63,9 @@ def dense_part(known: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 
 def format_grids(rows: pd.DataFrame) -> Iterator[FormatGrid]:
     """Each setting that has a model under several formats. Categorical columns are never spelt out."""
-    keys = [key for key in SETTING if key in rows]
+    keys = [key for key in BUT_FORMAT if key in rows]
     check_settings(rows, [*keys, "format"])
-    values = [_codes(rows[key])[0] for key in keys]
-    settings = np.ravel_multi_index(values, [codes.max(initial=0) + 1 for codes in values]).astype(np.int32)
-    del values
+    settings = pd.factorize(row_keys(rows, keys), sort=True)[0].astype(np.int32)
     scored = rows["score"].notna().to_numpy()
     for setting in np.unique(settings[scored]):
         chosen = scored & (settings == setting)
@@ -185,29 +186,38 @@ def _usual_answers(
 
 
 def _note_gaps(grid: FormatGrid) -> None:
+    where, dropped, lacking = f"On {grid.setting['dataset']}", [], []
     for model, scores in enumerate(grid.scores):
-        known, who = ~np.isnan(scores), f"{grid.name(model)} on {grid.setting['dataset']}"
+        known, name = ~np.isnan(scores), grid.name(model)
         if model not in grid.covered:
-            note(f"{who} was left out: it needs {FEWEST_QUESTIONS} questions under the same two formats.")
+            needed = f"{FEWEST_QUESTIONS} questions under the same two formats"
+            note(f"{where}, a model needs {needed}, which left out {MODELS}.", models=[name])
             continue
         block = known[np.ix_(*grid.covered[model])]
         if left := known.sum() - block.sum():
-            note(
-                f"{who}: {left:,} scores were left out, as their question or format met under half the rest."
-            )
+            dropped.append(f"{left:,} for {name}")
         if not block.all():
-            note(f"{who} lacks {1 - block.mean():.1%} of its scores; they are taken to be missing by chance.")
+            lacking.append(f"{1 - block.mean():.1%} for {name}")
+    if dropped:
+        note(
+            f"{where}, left out scores whose question or format met under half the rest: {listing(dropped)}."
+        )
+    if lacking:
+        note(f"{where}, missing scores are taken to be missing by chance: {listing(lacking)}.")
 
 
 def _note_unanswered(rows: pd.DataFrame) -> None:
     """Much of a small model's spread can be a failure to answer in the form that was asked for."""
-    column = "extra.no_option" if "mode" in rows and rows["mode"].iloc[0] == "exact" else "unparsed"
+    column = "extra.no_option" if "mode" in rows and rows["mode"].iloc[0] == Mode.EXACT else "unparsed"
     if column not in rows:
         return
     shares = rows.groupby(["model", "format"], observed=True)[column].mean()
-    for model, low, high in shares.groupby("model", observed=True).agg(["min", "max"]).itertuples():
-        if high - low > 0.1:
-            note(
-                f"{model} on {rows['dataset'].iloc[0]} gives no readable answer {low:.0%} to {high:.0%} of "
-                "the time, depending on the format. That counts as wrong, and so is part of its spread."
-            )
+    spans = shares.groupby("model", observed=True).agg(["min", "max"]).itertuples()
+    varied = [
+        f"{low:.0%} to {high:.0%} of the time from {name}" for name, low, high in spans if high - low > 0.1
+    ]
+    if varied:
+        note(
+            f"On {rows['dataset'].iloc[0]}, depending on the format, there is no readable answer "
+            f"{listing(varied)}. That counts as wrong, and so is part of the spread."
+        )

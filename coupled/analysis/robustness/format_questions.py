@@ -39,16 +39,9 @@ def steady_groups(grid: FormatGrid, questions: pd.DataFrame, level: float) -> li
     for by, labels in _groupings(grid, questions):
         for (model, group), part in questions.groupby([questions["model"], labels], observed=True):
             found = mean_interval(part["agreement"], level=level)
-            records.append(
-                {
-                    "model": model,
-                    "by": by,
-                    "group": group,
-                    "questions": len(part),
-                    "kept": part["kept"].mean(),
-                }
-                | {"agreement": found.mean, "ci_low": found.low, "ci_high": found.high}
-            )
+            about = {"model": model, "by": by, "group": group, "questions": len(part)}
+            steadiness = {"kept": part["kept"].mean(), "agreement": found.mean}
+            records.append(about | steadiness | {"ci_low": found.low, "ci_high": found.high})
     return records
 
 

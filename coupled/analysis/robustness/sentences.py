@@ -1,31 +1,30 @@
 """The five questions of `robustness`, each answered in words from one setting's tables."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
 
 from coupled.analysis.robustness.format_effects import COMMON, RARE
 from coupled.analysis.robustness.formats import Tables
+from coupled.display.units import listed
+
+MOST_NAMED = 6
 
 
 class Answer(NamedTuple):
     key: str
     question: str
     text: str
-    tables: tuple[str, ...]  # the evidence
+    tables: tuple[str, ...]  # the evidence, where the rows allow it
 
 
 def answers(tables: Tables) -> list[Answer]:
-    found = [
-        ("spread", "How far does the score spread over formats?", _spread(tables), ("spread", "size")),
-        ("enumerators", "Are rare enumerators worse, or less steady?", _rare(tables), ("enumerators",)),
-        ("axes", "Which axes should a small budget vary?", _axes(tables), ("axes",)),
-        ("groups", "Which questions keep their answer?", _questions(tables), ("groups",)),
-        ("swaps", "Do models swap places?", _swaps(tables), ("swaps", "ranks")),
-    ]
     return [
-        Answer(key, asked, text, tuple(n for n in names if n in tables)) for key, asked, text, names in found
+        Answer("spread", "How far does the score spread over formats?", _spread(tables), ("spread", "size")),
+        Answer("enumerators", "Are rare enumerators worse, or less steady?", _rare(tables), ("enumerators",)),
+        Answer("axes", "Which axes should a small budget vary?", _axes(tables), ("axes",)),
+        Answer("groups", "Which questions keep their answer?", _questions(tables), ("groups",)),
+        Answer("swaps", "Do models swap places?", _swaps(tables), ("swaps", "ranks")),
     ]
 
 
@@ -58,7 +57,7 @@ def _spread(tables: Tables) -> str:
 
 def _rare(tables: Tables) -> str:
     if "enumerators" not in tables:
-        return f"This needs a rare enumerator ({_join(RARE, 'or')}) and a common one ({_join(COMMON, 'or')})."
+        return f"This needs a rare enumerator ({', '.join(RARE)}) and a common one ({', '.join(COMMON)})."
     table = tables["enumerators"]
     claims = []
     lower, higher = ("better", "worse") if lower_is_better(tables) else ("worse", "better")
@@ -72,7 +71,7 @@ def _rare(tables: Tables) -> str:
             (more, part["model"][part["ci_low"] > 0]),
         ):
             if len(models):
-                claims.append(f"{words} for {_join(models)}")
+                claims.append(f"{words} for {listed(models, MOST_NAMED)}")
     if not claims:
         return "No difference between rare and common enumerators is shown, in score or in steadiness."
     return f"Rare enumerators ({', '.join(RARE)}) {', and '.join(claims)}."
@@ -107,7 +106,7 @@ def _questions(tables: Tables) -> str:
         if low["ci_high"] < high["ci_low"]:
             gaps.append((f"{low['group']} questions are less steady than {high['group']} ones", model, by))
     for claim, part in pd.DataFrame(gaps, columns=["claim", "model", "by"]).groupby("claim"):
-        text += f" For {_join(part['model'])}, {claim}."
+        text += f" For {listed(part['model'], MOST_NAMED)}, {claim}."
     return text
 
 
@@ -119,14 +118,7 @@ def _swaps(tables: Tables) -> str:
     crossed = int(((swaps["a_ahead"] > 0) & (swaps["b_ahead"] > 0) & ~swaps["swaps"]).sum())
     text = "No pair of models is shown to swap places beyond noise."
     if len(real):
-        text = f"These swap places beyond noise: {_join(real['a'] + ' with ' + real['b'])}."
+        text = f"These swap places beyond noise: {listed(real['a'] + ' with ' + real['b'], MOST_NAMED)}."
     if crossed:
         text += f" Changes of order that noise could explain: {crossed} of {len(swaps)} pair(s)."
     return text
-
-
-def _join(names: Iterable[str], word: str = "and", most: int = 6) -> str:
-    items = list(names)
-    if len(items) > most:
-        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
-    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]

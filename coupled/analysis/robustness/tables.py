@@ -1,39 +1,63 @@
 """The tables of `robustness` as people read them: in points, with each interval beside its figure."""
 
+import math
+from functools import partial
+
 import pandas as pd
 
+from coupled.display.blocks import Table
+from coupled.display.columns import Columns, Numbers, tabulate
+from coupled.display.units import p_value, rank_range
 
-def readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
+CAPTIONS = {
+    "spread": "Scores over formats, in points. Noise, from seeds and the choice of questions, is part of "
+    "the standard deviation (sd) seen.",
+    "size": "How the variance over formats (points squared) changes with ten times the parameters. A model "
+    "that only guesses is steady too.",
+    "enumerators": "Rare enumerators minus common ones, in points. Agreement is how often an answer "
+    "is also another format's.",
+    "axes": "What each axis causes, in points. The p-values are adjusted over all axes, models and datasets.",
+    "groups": "Questions by difficulty, length and subject, in percent.",
+    "swaps": "For each pair, the number of formats in which each is ahead, and the gap in points where the "
+    "first does most clearly best and worst. The intervals allow for that choice.",
+    "ranks": "Rank sets: for the mean over formats, and for any one of the formats.",
+    "values": "The mean score at each value of each axis, in percent.",
+    "formats": "The score under each format, in percent.",
+}
+FOLDED = ("enumerators", "axes", "groups", "values", "formats")
+
+
+def readable(name: str, table: pd.DataFrame) -> Table:
     """One setting's table `name`, with the columns that a reader needs."""
 
-    def figure(column: str, scale: float = 100) -> list[str | None]:
-        return in_points(table[column], table["ci_low"], table["ci_high"], scale)
+    def figure(column: str, low: str = "ci_low", high: str = "ci_high", scale: float = 100) -> Numbers:
+        ends = zip(table[low], table[high], strict=True)  # a figure is shown even if these are missing
+        return Numbers(partial(_with_interval, scale), table[column], ends)
 
-    def span(low: str, high: str) -> list[str | None]:
-        return [f"{a}" if a == b else f"{a}-{b}" for a, b in zip(table[low], table[high], strict=True)]
+    def ranks(kind: str) -> Numbers:
+        return Numbers(rank_range, table[f"{kind}_low"], table[f"{kind}_high"])
 
-    def points(column: str) -> list[str | None]:
-        return [None if value != value else f"{100 * value:.1f}" for value in table[column]]
+    def points(column: str) -> Numbers:
+        return Numbers("{:.1f}".format, 100 * table[column])
 
     def shown(column: str) -> pd.Series:
         return table[column].map({True: "yes", False: "not shown"})
 
+    added: Columns
     match name:
         case "spread":
             kept = ["model", "formats", "questions"]
             added = {column: points(column) for column in ("score", "worst", "best")}
             added |= {"sd seen": points("sd_seen"), "sd beyond noise": figure("spread")}
         case "size":
-            kept, added = (
-                ["models", "larger"],
-                {"variance per tenfold size": figure("variance_slope", 100**2)},
-            )
+            kept = ["models", "larger"]
+            added = {"variance per tenfold size": figure("variance_slope", scale=100**2)}
         case "enumerators":
             kept, added = ["model", "measure"], {"rare minus common": figure("rare_minus_common")}
         case "axes":
             kept = ["model", "axis", "values"]
             added = {"sd caused": figure("spread"), "% of variance": points("share")}
-            added |= {"adjusted p": table["p_adjusted"], "matters": shown("named")}
+            added |= {"adjusted p": Numbers(p_value, table["p_adjusted"]), "matters": shown("named")}
         case "values":
             kept, added = ["model", "axis", "value", "formats"], {"score": figure("score")}
         case "groups":
@@ -42,27 +66,19 @@ def readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
         case "swaps":
             kept, added = ["a", "b"], {"a ahead": table["a_ahead"], "b ahead": table["b_ahead"]}
             for side in ("best", "worst"):
-                added[f"a minus b at {side}"] = in_points(
-                    *(table[f"{side}_{end}"] for end in ("diff", "low", "high"))
-                )
+                added[f"a minus b at {side}"] = figure(f"{side}_diff", f"{side}_low", f"{side}_high")
             added["swap"] = shown("swaps")
         case "ranks":
             kept = ["model"]
-            added = {"mean score": points("score"), "rank of the mean": span("rank_low", "rank_high")}
-            added |= {
-                "ranks seen": span("seen_low", "seen_high"),
-                "rank in any format": span("any_low", "any_high"),
-            }
+            added = {"mean score": points("score"), "rank of the mean": ranks("rank")}
+            added |= {"ranks seen": ranks("seen"), "rank in any format": ranks("any")}
         case _:
             kept, added = ["model", "format"], {"score": points("score")}
-    return table[kept].assign(**added)
+    columns = {column: table[column] for column in kept} | added
+    return tabulate(f"robustness-{name}", columns, table, CAPTIONS[name], name in FOLDED)
 
 
-def in_points(values: pd.Series, low: pd.Series, high: pd.Series, scale: float = 100) -> list[str | None]:
-    """Shares as in "4.1 (2.0 to 6.3)"."""
-    return [
-        None
-        if value != value
-        else f"{value:z.1f}" + (f" ({start:z.1f} to {end:z.1f})" if start == start else "")
-        for value, start, end in zip(scale * values, scale * low, scale * high, strict=True)
-    ]
+def _with_interval(scale: float, value: float, ends: tuple[float, float]) -> str:
+    """As in "4.1 (2.0 to 6.3)"."""
+    low, high = (scale * end for end in ends)
+    return f"{scale * value:z.1f}" + ("" if math.isnan(low) else f" ({low:z.1f} to {high:z.1f})")

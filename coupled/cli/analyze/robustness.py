@@ -1,18 +1,19 @@
 """analyze.py robustness: does a result survive a change of prompt format, or of scale?"""
 
 import argparse
-import textwrap
-from typing import TYPE_CHECKING
 
-from coupled.cli.analyze import options, pages, tables
-from coupled.display.terminal import print_json, print_table, print_text
+import pandas as pd
+
+from coupled.analysis.robustness import section as format_section
+from coupled.analysis.robustness.datadecide import section as recipe_section
+from coupled.analysis.robustness.datadecide.decisions import decisions
+from coupled.analysis.robustness.formats import by_setting, robustness
+from coupled.cli.analyze import options, pages
+from coupled.cli.analyze.sections import print_sections
+from coupled.display.blocks import Section
+from coupled.display.terminal import print_json, print_text
 from coupled.records.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from coupled.analysis.robustness.formats import Tables
-    from coupled.display.blocks import Section
+from coupled.sources import datadecide, dove
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.sources import datadecide, dove
-
     if args.to and not args.to.lower().endswith(".html"):
         raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
     if args.lower_is_better and any(datadecide.is_datadecide(s) or dove.is_dove(s) for s in args.sources):
@@ -43,9 +42,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> list["Section"]:
-    from coupled.analysis.robustness.formats import by_setting, robustness
-
+def _formats(rows: pd.DataFrame, args: argparse.Namespace) -> list[Section]:
     found = robustness(rows, args.level)
     if not found:
         raise UserError(
@@ -53,52 +50,21 @@ def _formats(rows: "pd.DataFrame", args: argparse.Namespace) -> list["Section"]:
             "Sweep an axis, as in `launch.py -m prompt.enumerator=capitals,greek`, or give a `format` column."
         )
     if args.json:
-        import pandas as pd
-
         nested = [
             setting | {name: table.to_dict("records") for name, table in own.items()}
             for setting, own in by_setting(found)
         ]
         print_json(pd.DataFrame(nested))
     else:
-        _print_answers(found)
-    if args.to:
-        from coupled.analysis.robustness.section import sections
-
-        return sections(found, args.level)
-    return []
+        print_sections(format_section.sections(found, args.level, page=False))
+        print_text("\nFor each subject, question and format: --to FILE.html, or --json")
+    return format_section.sections(found, args.level) if args.to else []
 
 
-def _print_answers(found: "Tables") -> None:
-    from coupled.analysis.robustness.formats import by_setting
-    from coupled.analysis.robustness.sentences import answers
-    from coupled.analysis.robustness.tables import readable
-
-    for setting, own in by_setting(found):
-        tables.print_block(", ".join(value for value in setting.values() if value != "unknown"))
-        for answer in answers(own):
-            print_text(f"\n{answer.question}\n{textwrap.fill(answer.text, 100)}")
-            for name in answer.tables:
-                print_text()
-                table = readable(name, own[name])
-                print_table(table[table["by"] != "subject"] if "by" in table else table)
-    print_text("\nScores and spreads are in points, with intervals in brackets.")
-    print_text("For each subject, question and format: --to FILE.html, or --json")
-
-
-def _recipes(scores: "pd.DataFrame", args: argparse.Namespace) -> list["Section"]:
-    from coupled.analysis.robustness.decisions import decisions, readable, summary
-
+def _recipes(scores: pd.DataFrame, args: argparse.Namespace) -> list[Section]:
     table = decisions(scores, args.level)
     if args.json:
         print_json(table)
     else:
-        for dataset, own in table.groupby("dataset"):
-            tables.print_block(str(dataset))
-            print_text(textwrap.fill(summary(own), 100))
-            print_table(readable(own))
-    if args.to:
-        from coupled.analysis.robustness.decisions_section import sections
-
-        return sections(table)
-    return []
+        print_sections(recipe_section.sections(table, args.level, page=False))
+    return recipe_section.sections(table, args.level) if args.to else []

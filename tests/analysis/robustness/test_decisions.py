@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from coupled.analysis.robustness.decisions import decisions, summary
+from coupled.analysis.robustness.datadecide.decisions import decisions
+from coupled.analysis.robustness.datadecide.section import summary
 from coupled.records.errors import UserError
 
 RUNS = {  # size, seed, step: the scores of the recipes a, b and c

@@ -60,7 +60,8 @@ def test_missing_scores_are_noted_and_change_little(planted):
         sparse = robustness(normalize(rows.sample(frac=0.8, random_state=0)))
     assert sparse["spread"]["spread"].max() == pytest.approx(tables["spread"]["spread"].max(), abs=0.01)
     assert sparse["axes"]["named"].tolist().count(True) == 1
-    assert sum("missing by chance" in text for text in notes) == 3
+    [missing] = [text for text in notes if "missing by chance" in text]
+    assert all(f"% for {model}" in missing for model in rows["model"].unique())
 
 
 def test_a_longer_run_of_one_format_and_a_model_with_one_format_do_not_count(planted):
@@ -69,7 +70,8 @@ def test_a_longer_run_of_one_format_and_a_model_with_one_format_do_not_count(pla
     with collect_notes() as notes:
         tables = robustness(normalize(pd.concat([rows, more, more.assign(model="single")])))
     pd.testing.assert_frame_equal(tables["spread"], robustness(normalize(rows))["spread"])
-    assert ["single" in notes[0], "500 scores were left out" in notes[1]] == [True, True]
+    assert "left out single" in notes[0]
+    assert "left out scores" in notes[1] and "500 for small" in notes[1]
 
 
 def table_of(answers, **columns):
@@ -167,3 +169,13 @@ def test_one_format_gives_nothing_and_another_scale_is_refused():
     assert robustness(normalize(table_of(dict.fromkeys("abc", "A")))) == {}
     with pytest.raises(UserError, match="from 0 to 1"):
         robustness(normalize(table_of(dict.fromkeys("abc", "AB"), score=7.0)))
+
+
+def test_what_holds_for_several_models_is_noted_once():
+    full, few = table_of(dict.fromkeys("abc", "A-")), table_of({"a": "AB"})
+    models = {"m": full, "n": full, "x": few, "y": few}
+    with collect_notes() as notes:
+        robustness(normalize(pd.concat(rows.assign(model=name) for name, rows in models.items())))
+    left_out, unanswered = notes
+    assert "left out x, y." in left_out
+    assert "from m, 0% to 100% of the time from n." in unanswered

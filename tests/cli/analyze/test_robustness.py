@@ -30,7 +30,7 @@ def test_a_table_gives_five_answers_on_the_terminal_and_on_the_page(tmp_path, ca
         table := tmp_path / "rows.csv", index=False
     )
     text = printed(capsys, "robustness", table, "--to", tmp_path / "page.html")
-    assert text.count("?\n") == 5 and "Vary enumerator." in text
+    assert text.count("? ==\n") == 5 and "Vary enumerator." in text
     page = open_page(tmp_path / "page.html")
     assert "These swap places beyond noise: <b>a</b> with _b." in page.inner_text("body")
     assert page.locator("img").count() == 5 and page.locator("b").count() == 0

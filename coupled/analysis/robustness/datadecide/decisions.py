@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from coupled.analysis.robustness.tables import in_points
 from coupled.records.errors import UserError, note
 from coupled.stats.decisions import decision_accuracy
 
@@ -15,7 +14,7 @@ _UNITS = {"K": 1e3, "M": 1e6, "B": 1e9}
 
 
 def decisions(scores: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
-    """A row for each dataset, size and step, from `results.datadecide.read_scores`.
+    """A row for each dataset, size and step, from `sources.datadecide.read_scores`.
 
     The target is the largest size at its final step, averaged over seeds. In the target's own row, each
     seed is held against the mean of the others, which shows how much a rerun alone disagrees.
@@ -34,33 +33,6 @@ def decisions(scores: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
     if table.empty or table["accuracy"].isna().all():
         raise UserError("No two recipes can be compared at two sizes, steps or seeds. Give more of them.")
     return table
-
-
-def summary(table: pd.DataFrame) -> str:
-    """What the final checkpoints of one dataset say."""
-    final = table[table["final"] & table["accuracy"].notna()]
-    small, rerun = final[~final["target"]], final[final["target"]]
-    size = table["size"].iloc[-1]
-    text = f"No smaller size can be held against {size}."
-    if len(small):
-        claims = [
-            f"{row['accuracy']:.0%} of the time at {row['size']} "
-            f"({row['ci_low']:.0%} to {row['ci_high']:.0%})"
-            for row in small.iloc[sorted({0, len(small) - 1})].to_dict("records")
-        ]
-        text = f"One small run orders two recipes as {size} does {', and '.join(claims)}."
-    if len(rerun):
-        text += f" Another seed at {size} itself does so {rerun['accuracy'].iloc[0]:.0%} of the time."
-    return text
-
-
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The final checkpoints of one dataset, for people."""
-    final = table[table["final"]]
-    shown = final[["size", "step", "recipes", "seeds"]]
-    shown["size"] = shown["size"].mask(final["target"], shown["size"] + " (rerun)")
-    shown["orders alike, %"] = in_points(final["accuracy"], final["ci_low"], final["ci_high"])
-    return shown.assign(**{f"sd by {axis}": final[f"sd_{axis}"] for axis in ("recipe", "seed", "checkpoint")})
 
 
 def _one_dataset(scores: pd.DataFrame, level: float) -> Iterator[dict]:
