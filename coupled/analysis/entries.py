@@ -9,23 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coupled.display.blocks import Entry, Panel
+from coupled.records.mode import Mode
 from coupled.store.rows import SETTING, TEXT
 
 Record = dict[str, Any]
 
-_SHOWN = (
-    "model",
-    *SETTING,
-    "question_id",
-    "subject",
-    "seed",
-    "score",
-    "lower_is_better",
-    "answer",
-    "unparsed",
-    "finish_reason",
-    *TEXT,
-)
+_SHOWN: tuple[str, ...] = ("model", *SETTING, "question_id", "subject", "seed", *TEXT)
+_SHOWN += ("score", "lower_is_better", "answer", "unparsed", "finish_reason")
 _LABELS = [*ascii_uppercase, *(first + second for first in ascii_uppercase for second in ascii_uppercase)]
 _MARKS: dict[float | None, tuple[str, Literal["", "good", "bad"]]] = {
     None: ("", ""),
@@ -76,7 +66,7 @@ def _panel(sample: Record) -> Panel:
         f"answer: {answer}" if 0 < len(answer) <= 60 else "no answer found" if sample.get("unparsed") else "",
         "truncated" if sample.get("finish_reason") == "length" else "",
         f"seed {sample['seed']:.0f}"
-        if "seed" in sample and sample["mode"] not in ("greedy", "exact")
+        if "seed" in sample and sample["mode"] not in (Mode.GREEDY, Mode.EXACT)
         else "",
     ]
     text = str(sample.get("response", ""))

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from coupled.display.blocks import Table
+from coupled.records.wording import label
 
 
 class Numbers(list[str | None]):
@@ -19,10 +20,21 @@ Columns = dict[str, Iterable[Any]]  # by heading
 
 
 def tabulate(
-    name: str, columns: Columns, data: pd.DataFrame, caption: str = "", folded: bool = False
+    name: str,
+    columns: Columns,
+    data: pd.DataFrame,
+    caption: str = "",
+    folded: bool = False,
+    by: Iterable[str] = (),
 ) -> Table:
-    """`data` has the same rows at full precision."""
-    frame = pd.DataFrame({heading: list(cells) for heading, cells in columns.items()})
+    """`data` has the same rows at full precision. Its columns `by`, such as the subject, lead the table."""
+    leading = {
+        f"By {key}" if key.capitalize() in columns else key.capitalize(): [
+            None if pd.isna(value) else label(value) or "(none)" for value in data[key]
+        ]
+        for key in by
+    }
+    frame = pd.DataFrame({heading: list(cells) for heading, cells in (leading | columns).items()})
     numeric = [heading for heading, cells in columns.items() if isinstance(cells, Numbers)]
     return Table(name, frame, caption, data=data, folded=folded, numeric=numeric)
 

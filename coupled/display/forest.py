@@ -42,9 +42,9 @@ def pair_name(a: str, b: str, joint: str = "−") -> str:
     return f"{style.label(a)}{gap}{joint} {style.label(b)}"
 
 
-def only_first(total: int, what: str) -> str:
+def only_first(total: int, what: str, shown: int = LINES) -> str:
     """For a caption, where a figure had no room for all."""
-    return f" Shown are the first {LINES} of {total:,} {what}." if total > LINES else ""
+    return f" Shown are the first {shown} of {total:,} {what}." if total > shown else ""
 
 
 def legend(figure: Figure, axes: Axes) -> None:

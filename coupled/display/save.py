@@ -15,6 +15,7 @@ from coupled.files.atomic import write_atomic
 from coupled.files.table_io import write_table
 
 Saved = TypeVar("Saved", Figure, Table)
+_TEXT = {"md": to_markdown, "tex": to_latex}
 
 
 def named(sections: Sequence[Section], kind: type[Saved]) -> dict[str, Saved]:
@@ -33,24 +34,19 @@ def numbers(table: Table) -> pd.DataFrame:
     return table.frame if table.data is None else table.data
 
 
-def save_figures(sections: Sequence[Section], folder: Path, kinds: Iterable[str]) -> list[Path]:
+def save(sections: Sequence[Section], folder: Path, kinds: Iterable[str]) -> list[Path]:
+    """Each table as "csv", "md" or "tex", and each figure as any other of the `kinds`, such as "pdf"."""
     paths = []
-    for kind in kinds:
-        for name, block in named(sections, Figure).items():
-            paths.append(folder / f"{name}.{kind}")
-            write_atomic(paths[-1], style.render(block.figure, kind))
-    return paths
-
-
-def save_tables(sections: Sequence[Section], folder: Path, kinds: Iterable[str]) -> list[Path]:
-    paths = []
-    for kind in kinds:
-        for name, table in named(sections, Table).items():
-            paths.append(folder / f"{name}.{kind}")
-            if kind == "csv":
-                write_table(numbers(table), paths[-1])
+    for kind in dict.fromkeys(kinds):
+        blocks = named(sections, Table) if kind in ("csv", *_TEXT) else named(sections, Figure)
+        for name, block in blocks.items():
+            paths.append(path := folder / f"{name}.{kind}")
+            if isinstance(block, Figure):
+                write_atomic(path, style.render(block.figure, kind))
+            elif kind in _TEXT:
+                write_atomic(path, _TEXT[kind](block))
             else:
-                write_atomic(paths[-1], {"md": to_markdown, "tex": to_latex}[kind](table))
+                write_table(numbers(block), path)
     return paths
 
 

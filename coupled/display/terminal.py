@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, TextIO
 import rich.box
 import rich.table
 import rich.text
-from rich.cells import cell_len
 from rich.console import Console, RenderableType
 
 from coupled.display.blocks import Block, Bullets, Caution, Heading, Panel, Table, Text
@@ -51,7 +50,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
             continue
         if isinstance(block, Heading) or not isinstance(last, Heading | None):
             print_text()
-        match last := block:
+        last = block
+        match block:
             case Heading(text):
                 _print_rich(_literal(f"== {one_line(text)} ==", "bold"))
             case Text(text, lead):
@@ -69,9 +69,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 
 def print_table(frame: "pd.DataFrame") -> None:
     """A frame as it is, with four decimals."""
-    columns = [[_cell(value) for value in _values(column)] for _, column in frame.items()]
-    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-    _print_cells(list(frame.columns), list(zip(*columns, strict=True)), numeric)
+    _print_cells(*cells(Table("", frame, formats=dict.fromkeys(frame.select_dtypes("float"), ".4f"))))
 
 
 def print_panels(panels: Sequence[Panel]) -> None:
@@ -93,8 +91,7 @@ def print_panels(panels: Sequence[Panel]) -> None:
 
 def print_json(frame: "pd.DataFrame") -> None:
     """One JSON list with an object per row. What is missing or not finite is null."""
-    columns = {str(name): _values(column) for name, column in frame.items()}
-    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
     lines = ",\n ".join(json.dumps(_jsonable(record), allow_nan=False) for record in records)
     print(f"[{lines}]", file=_json_stream.get() or sys.stdout, flush=True)
 
@@ -123,7 +120,7 @@ def _literal(text: str, style: str = "") -> rich.text.Text:
 
 def _print_rich(shown: RenderableType) -> None:
     """With no limit to the width, so that nothing is cut and a row stays one line."""
-    console = Console(width=sys.maxsize, force_jupyter=False)
+    console = Console(width=sys.maxsize, height=1, force_jupyter=False)  # TERM=dumb heeds no width alone
     with console.capture() as captured:  # on a closed pipe rich would exit with 1, a verdict of `gate`
         console.print(shown)
     print("\n".join(line.rstrip(" ") for line in captured.get().splitlines()), flush=True)
@@ -131,35 +128,30 @@ def _print_rich(shown: RenderableType) -> None:
 
 def _print_prose(text: str, style: str = "", mark: str = "") -> None:
     """Wrapped between words on a terminal. In a pipe a paragraph stays one line."""
-    width = min(Console().width, WIDEST_PROSE) if sys.stdout.isatty() else sys.maxsize
+    width = min(_width(), WIDEST_PROSE) if sys.stdout.isatty() else sys.maxsize
     wrapper = textwrap.TextWrapper(width, mark, " " * len(mark))
     wrapper.break_on_hyphens = wrapper.break_long_words = False
     _print_rich(_literal(wrapper.fill(one_line(text).replace("−", "-")), style))
 
 
 def _print_cells(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> None:
+    """On a terminal that is too narrow, headings take several lines. Rows never do."""
+    columns = [
+        [_literal(one_line(text).translate(_DASHES if right else {})) for text in texts]
+        for right, *texts in zip(numeric, headings, *rows, strict=True)
+    ]
+    narrow = sum(max(text.cell_len for text in column) + 2 for column in columns) - 2 > _width()
     table = rich.table.Table(box=None, pad_edge=False)
-    columns = []
-    for right, *texts in zip(numeric, headings, *rows, strict=True):
-        heading, *column = (_literal(one_line(text).translate(_DASHES if right else {})) for text in texts)
-        width = max(cell_len(text.plain) for text in (heading, *column))
-        table.add_column(heading, justify="right" if right else "left", width=width, no_wrap=True)
-        columns.append(rich.text.Text("\n").join(column))  # many times faster than a cell for each row
-    if rows:
-        table.add_row(*columns)
+    for right, (heading, *texts) in zip(numeric, columns, strict=True):
+        width = max(text.cell_len for text in [*(heading.split(" ") if narrow else [heading]), *texts])
+        table.add_column(heading, justify="right" if right else "left", width=width)
+    if rows:  # a column as one cell is many times faster
+        table.add_row(*(rich.text.Text("\n").join(texts) for _, *texts in columns))
     _print_rich(table)
 
 
-def _values(column: "pd.Series") -> list[Any]:
-    return [None if gone else value for value, gone in zip(column.tolist(), column.isna(), strict=True)]
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
-    return str(value)
+def _width() -> int:
+    return Console().width if sys.stdout.isatty() else sys.maxsize
 
 
 def _jsonable(value: Any) -> Any:

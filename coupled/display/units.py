@@ -1,10 +1,11 @@
 """Numbers and lists as a reader wants them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from coupled.display.table_text import MISSING
+from coupled.records.wording import listing
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Units:
             return _number(value, f"{sign}.1g")
         return _number(value, f"{sign}z.{1 if brief and abs(value) >= 1 else 2}f")
 
+    def size(self, value: float) -> str:
+        """For what has no sign, such as an error."""
+        return self.gap(value, "")
+
     def amount(self, value: float) -> str:
         return self.gap(abs(value), "", brief=True) + (" points" if self.percent else "")
 
@@ -45,6 +50,10 @@ class Units:
 
     def gaps(self, low: float, high: float, brief: bool = False) -> str:
         return MISSING if math.isnan(low) else " to ".join(self.gap(end, "+", brief) for end in (low, high))
+
+
+def percent(value: float) -> str:
+    return _number(value, ".1%")
 
 
 def share(value: float) -> str:
@@ -70,10 +79,11 @@ def rank_range(low: float, high: float) -> str:
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
-    shown: Sequence[str] = list(names)
-    if len(shown) > most:
-        shown = [*shown[: most - 1], f"{len(shown) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    """For a sentence, with "and" before the last."""
+    names = list(names)
+    if len(names) > most:
+        return listing(names, most - 1)
+    return " and ".join(filter(None, [listing(names[:-1], most), *names[-1:]]))
 
 
 def _number(value: float, spec: str) -> str:

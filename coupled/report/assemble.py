@@ -8,6 +8,8 @@ import pandas as pd
 
 from coupled.analysis.audit import section as audit
 from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare import tables
+from coupled.analysis.compare.faults import caution_kind
 from coupled.analysis.compare.pairs import check_baseline
 from coupled.analysis.compare.sections import (
     coupling,
@@ -24,6 +26,8 @@ from coupled.analysis.judge import section as battles
 from coupled.analysis.judge.battles import split_judged
 from coupled.analysis.robustness import section as robustness
 from coupled.display.blocks import Block, Bullets, Caution, Heading, Section, Text
+from coupled.display.columns import tabulate
+from coupled.records.errors import NoteText
 from coupled.report import overview, responses
 
 IN_FULL = 8  # views that get sections of their own
@@ -36,22 +40,37 @@ class Report:
     views: list[View] = field(default_factory=list)  # those shown in full
     body: list[Section] = field(default_factory=list)
     method: list[Section] = field(default_factory=list)
-    told: set[str] = field(default_factory=set)  # notes that the body words in its own way
 
-    def further_findings(self) -> Iterator[tuple[str, list[Block]]]:
+    def _further_findings(self) -> Iterator[Block]:
         """For each section that opens with a lead: its title, that lead and the cautions that follow it."""
         for section in self.body:
             first, *rest = section.blocks
             if isinstance(first, Text) and first.lead:
-                cautions = takewhile(lambda block: isinstance(block, Caution), rest)
-                title = ": ".join(filter(None, [section.part, section.title]))
-                yield title, [Text(first.text, lead=not self.views), *cautions]
+                yield Heading(": ".join(filter(None, [section.part, section.title])))
+                yield Text(first.text, lead=not self.views)
+                yield from takewhile(lambda block: isinstance(block, Caution), rest)
 
-    def sections(self, notes: Sequence[str] = (), sources: Sequence[str] = ()) -> list[Section]:
-        findings = [*((view.title, summary_of(view)) for view in self.views), *self.further_findings()]
-        summary = [block for title, blocks in findings for block in [Heading(title), *blocks]]
-        untold = [text for text in notes if text not in self.told]
-        return [Section("Summary", summary), *overview.notes(untold, sources), *self.body, *self.method]
+    def summary(self, most_models: int = 0) -> list[Block]:
+        """Each view's findings, under the top of its leaderboard if asked for, and then the further ones."""
+        blocks: list[Block] = []
+        for view in self.views:
+            blocks.append(Heading(view.title))
+            if len(top := view.main.ranks.head(most_models)):
+                rest = len(view.main.ranks) - len(top)
+                caption = f"... and {rest:,} more in the report" if rest else ""
+                blocks.append(tabulate("leaderboard", tables.board(top, view.units), top, caption))
+            blocks += summary_of(view)
+        return [*blocks, *self._further_findings()]
+
+    def untold(self, notes: Sequence[NoteText], whole_page: bool = True) -> list[NoteText]:
+        """Without those that the page, or its summary alone, gives as cautions of its own."""
+        results = [result for view in self.views for result in (view.results if whole_page else [view.main])]
+        told = {caution_kind(result.grid) for result in results}
+        return [text for text in notes if text.kind not in told]
+
+    def sections(self, notes: Sequence[NoteText] = (), sources: Sequence[str] = ()) -> list[Section]:
+        noted = overview.notes(self.untold(notes), sources)
+        return [Section("Summary", self.summary()), *noted, *self.body, *self.method]
 
 
 def summary_of(view: View) -> list[Block]:
@@ -89,7 +108,6 @@ def _add_scores(report: Report, rows: pd.DataFrame, request: ReportOptions) -> N
         for module in (scores, differences, coupling, divergence, variance, subjects):
             report.body += module.build(view)
         report.body += disagreements.build(view, LISTED // len(report.views))
-        report.told |= {text for result in view.results for text in result.pairs["warning"].dropna()}
     if len(report.views) < len(views):
         report.body += overview.all_settings(views, len(report.views))
     report.body += robustness.build(rows, level=request.level)

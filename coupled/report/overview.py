@@ -4,13 +4,15 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from coupled.analysis.compare.sections import differences, scores
+from coupled.analysis.compare import tables
 from coupled.analysis.compare.views import ReportOptions, View
 from coupled.display.blocks import Block, Bullets, Section, Table, Text
+from coupled.display.columns import tabulate
 from coupled.display.units import Units
 
 NOTES = 6  # shown without a click
@@ -41,25 +43,19 @@ def all_settings(views: Sequence[View], in_full: int) -> list[Section]:
     pairs = pd.concat([result.pairs for result in found], ignore_index=True)
     units = Units(all(view.units.percent for view in views), views[0].request.level)
     varied = [name for name in ("dataset", "format", "sampling", "mode") if ranks[name].nunique() > 1]
-
     example = shlex.quote(f"{varied[0]}={ranks[varied[0]].iloc[-1]}")
-
-    def table(name: str, caption: str, shown: pd.DataFrame, data: pd.DataFrame) -> Table:
-        shown = data[varied].rename(columns=str.capitalize).join(shown)
-        return Table(name, shown, caption, data=data, folded=True)
-
+    table = partial(tabulate, folded=True, by=varied)
     blocks: list[Block] = [
         Text(
             f"The results hold {len(views):,} settings, which are never pooled, and this report treats "
             f"{in_full} in full. To see another, choose it as in --where {example}.",
             lead=True,
         ),
-        table("all-scores", "Scores in every setting", scores.board(ranks, units), ranks),
+        table("all-scores", tables.board(ranks, units), ranks, "Scores in every setting"),
     ]
     if len(pairs):
-        blocks.append(
-            table("all-differences", "Differences in every setting", differences.table(pairs, units), pairs)
-        )
+        shown = tables.differences(pairs, units)
+        blocks.append(table("all-differences", shown, pairs, "Differences in every setting"))
     return [Section("Every setting", blocks)]
 
 

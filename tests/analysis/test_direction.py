@@ -9,6 +9,7 @@ import pytest
 
 import coupled
 from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare import tables
 from coupled.analysis.compare.sample_size import plan
 from coupled.analysis.compare.views import ReportOptions
 from coupled.analysis.robustness.formats import robustness
@@ -109,7 +110,7 @@ def test_the_report_tells_the_same_story_of_a_loss(baseline):
     assert wording.extent(turned).endswith("Lower is better.")
 
     def story(report):
-        verdicts = [wording.verdict(row, 0.95) for row in report.views[0].main.pairs.itertuples()]
+        verdicts = [tables.verdict(row, 0.95) for row in report.views[0].main.pairs.itertuples()]
         (section,) = [section for section in report.body if section.title == "Disagreements"]
         (listed,) = [block for block in section.blocks if isinstance(block, Entries)]
         decided = [entry for entry in listed.entries if entry.tags["Ahead"] != "neither"]
@@ -136,7 +137,7 @@ def test_a_plan_is_the_same_for_a_loss():
     with collect_notes() as notes:
         turned = plan(errors(rows), "good", margin=0.1)
     assert turned["questions"].equals(plan(rows, "good", margin=0.1)["questions"])
-    assert any("puts poor more than 0.1 above good" in text for text in notes)
+    assert any("puts fair, poor more than 0.1 above good" in text for text in notes)
 
 
 def test_what_has_no_meaning_for_a_loss_is_refused(tmp_path, capsys):

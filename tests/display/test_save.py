@@ -6,7 +6,7 @@ import pytest
 
 from coupled.display import style
 from coupled.display.blocks import Figure, Section, Table
-from coupled.display.save import named, save_figures, save_tables
+from coupled.display.save import named, save
 from coupled.files.table_io import read_table
 from coupled.records.errors import Note
 
@@ -30,7 +30,7 @@ def test_names_are_distinct_and_stay_in_the_folder():
 
 def test_figures_keep_names_as_text_and_leave_matplotlib_alone(tmp_path):
     before, name = dict(matplotlib.rcParams), r"$\nosuch$ <a> & b"
-    svg, pdf, png = save_figures([Section("", [figure_titled(name)])], tmp_path, ["svg", "pdf", "png"])
+    svg, pdf, png = save([Section("", [figure_titled(name)])], tmp_path, ["svg", "pdf", "png"])
     assert name in ElementTree.parse(svg).getroot().itertext()
     assert pdf.read_bytes().startswith(b"%PDF") and b"/Type3" not in pdf.read_bytes()
     assert png.read_bytes().startswith(b"\x89PNG")
@@ -39,12 +39,12 @@ def test_figures_keep_names_as_text_and_leave_matplotlib_alone(tmp_path):
 
 def test_a_character_that_a_pdf_would_lose_is_noted(tmp_path):
     with pytest.warns(Note, match="SVG"):
-        save_figures([Section("", [figure_titled("模型")])], tmp_path, ["pdf"])
+        save([Section("", [figure_titled("模型")])], tmp_path, ["pdf"])
 
 
 def test_csv_has_full_precision_and_no_formula(tmp_path):
     data = pd.DataFrame({"model": ["=1+1"], "score": [1 / 3]})
-    (path,) = save_tables([Section("", [Table("t", data.round(1), data=data)])], tmp_path, ["csv"])
+    (path,) = save([Section("", [Table("t", data.round(1), data=data)])], tmp_path, ["csv"])
     assert "\n=" not in path.read_text()
     model, score = read_table(path).iloc[0]
     assert (model, float(score)) == ("=1+1", 1 / 3)

@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from coupled.display.blocks import Table
+from coupled.display.columns import Numbers, tabulate
 from coupled.display.table_text import cells, to_latex, to_markdown
 
 TEXTS = ["a|b", r"\input{x} 50% & $1_2^3$ #~", "<img src=x> &amp;", "[l](http://x) *b* `c` ![i](y)", "\\|"]
@@ -18,6 +19,18 @@ def test_cells_are_formatted_and_numbers_go_right():
     _, rows, numeric = cells(Table("t", frame, formats={"share": ".0%"}))
     assert rows == [["007", "1,200", "−50%", "yes"], ["x\\x1b", "3", "–", "no"]]
     assert numeric == [False, True, True, False]
+
+
+def test_a_column_says_whether_it_holds_numbers():
+    data = pd.DataFrame({"rank": ["", "7"], "low": [1, np.nan]})
+    table = tabulate(
+        "t", {"Id": ["007", "1"], "Rank": Numbers("{:g}".format, data["low"])}, data, by=["rank"]
+    )
+    assert cells(table) == (
+        ["By rank", "Id", "Rank"],
+        [["(none)", "007", "1"], ["7", "1", "–"]],
+        [False, False, True],
+    )
 
 
 @pytest.mark.parametrize("text", TEXTS)

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from coupled.analysis.compare.cross_estimate import SECONDS_UNDER
 from coupled.analysis.compare.score_grid import Grid, Pair
 
 
@@ -18,5 +19,5 @@ def scoring_seconds(grid: Grid, pair: Pair) -> float:
     """For cross-scoring, with the sample of each model's own responses that checks it."""
     shared = ~np.isnan(pair.difference)
     both = product((pair.a, pair.b), repeat=2)
-    times = np.array([grid.values(f"seconds_under.{scorer}", author)[shared] for author, scorer in both])
+    times = np.array([grid.values(SECONDS_UNDER + scorer, author)[shared] for author, scorer in both])
     return np.nan if np.isnan(times).all() else float(np.nansum(times) / pair.samples)

@@ -1,35 +1,29 @@
 """The cross-scored estimate for a pair of models, unless a check on it fails."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from coupled.analysis.compare.score_grid import Grid, Pair
+from coupled.analysis.compare.score_grid import Estimate, Grid, Pair
 from coupled.stats import cross
 from coupled.stats.intervals import mean_interval
 from coupled.stats.seeds import per_question
+from coupled.store.rows import CROSS
+
+LOGPROB_UNDER, AGREE_UNDER, PARTED_FROM, SECONDS_UNDER = CROSS  # a model's name ends each column's
 
 
 class Withheld(Exception):
-    """Why a pair has no cross-scored estimate."""
-
-
-@dataclass(frozen=True)
-class CrossScored:
-    difference: np.ndarray  # d [cells], NaN where the pair has no sample
-    log_ratio_a: np.ndarray  # l(y_a) [cells]
-    log_ratio_b: np.ndarray
+    """Why a pair has no such estimate."""
 
 
 def was_cross_scored(grid: Grid, pair: Pair) -> bool:
     """Whether either model has scored any response of the other."""
     return any(
-        grid.has(f"logprob_under.{scorer}") and not np.isnan(_under(grid, author, scorer)).all()
+        grid.has(LOGPROB_UNDER + scorer) and not np.isnan(_under(grid, author, scorer)).all()
         for author, scorer in ((pair.a, pair.b), (pair.b, pair.a))
     )
 
 
-def cross_scored(grid: Grid, pair: Pair) -> CrossScored:
+def cross_scored(grid: Grid, pair: Pair) -> Estimate:
     """The terms of the estimate. Raises `Withheld` if they are incomplete or cannot be trusted."""
     tokenizers = [grid.labels("tokenizer", model) for model in (pair.a, pair.b)]
     if all(tokenizers) and tokenizers[0] != tokenizers[1]:
@@ -71,29 +65,33 @@ def cross_scored(grid: Grid, pair: Pair) -> CrossScored:
             f"teacher forcing does not reproduce the decoded log-probabilities: it moves diff by "
             f"{shift:.2g}, over a quarter of se ({se:.2g}). LLM.int8 and 16-bit rounding can do this"
         )
-    return CrossScored(terms_a + terms_b, l_a, l_b)
+    return Estimate(terms_a + terms_b, _closeness(grid, pair, cross.divergence(l_a[shared], l_b[shared])))
 
 
-def closeness(grid: Grid, pair: Pair, scored: CrossScored) -> dict[str, float]:
+def _closeness(grid: Grid, pair: Pair, divergence: float) -> dict[str, float]:
     """How alike the two models are, token by token, along the responses of b."""
-    shared = ~np.isnan(scored.difference)
+    shared = ~np.isnan(pair.difference)
     tokens = grid.values("tokens", pair.b)[shared]
-    agreeing = grid.values(f"agree_under.{pair.a}", pair.b)[shared] * tokens
-    parted = np.fmin(
-        grid.values(f"parted_from.{pair.a}", pair.b), grid.values(f"parted_from.{pair.b}", pair.a)
-    )[shared]
-    parted_known = grid.has(f"parted_from.{pair.a}") or grid.has(f"parted_from.{pair.b}")
+    agreeing = grid.values(AGREE_UNDER + pair.a, pair.b)[shared] * tokens
+    parted = partings(grid, pair)
+    parted_known = grid.has(PARTED_FROM + pair.a) or grid.has(PARTED_FROM + pair.b)
     length = tokens.mean() or np.nan
     return {
-        "kl_per_token": cross.divergence(scored.log_ratio_a[shared], scored.log_ratio_b[shared]) / length,
+        "kl_per_token": divergence / length,
         "top_token_agreement": agreeing.mean() / length,
         "identical": np.isnan(parted).mean() if parted_known else np.nan,
         "first_divergence": np.nan if np.isnan(parted).all() else np.nanmedian(parted),
     }
 
 
+def partings(grid: Grid, pair: Pair) -> np.ndarray:
+    """The tokens that the two responses have in common [shared samples]; NaN where they never part."""
+    places = np.fmin(grid.values(PARTED_FROM + pair.a, pair.b), grid.values(PARTED_FROM + pair.b, pair.a))
+    return places[~np.isnan(pair.difference)]
+
+
 def _under(grid: Grid, author: str, scorer: str) -> np.ndarray:
-    return grid.values(f"logprob_under.{scorer}", author)
+    return grid.values(LOGPROB_UNDER + scorer, author)
 
 
 def _centres(grid: Grid, pair: Pair) -> np.ndarray:

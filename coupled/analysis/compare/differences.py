@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coupled.analysis.compare.cross_estimate import Withheld, closeness, cross_scored, was_cross_scored
+from coupled.analysis.compare.estimators import ESTIMATORS, PAIRED, estimates
 from coupled.analysis.compare.faults import Losses
 from coupled.analysis.compare.pairs import check_baseline, cluster_labels, pairs
 from coupled.analysis.compare.score_grid import By, Grid, Pair, by_columns, grids
@@ -20,14 +20,6 @@ from coupled.store.rows import SETTING, normalize
 FIELDS = ["a", "b", "estimator", "questions", "clusters", "samples", "seeds", "score_a", "score_b", "diff"]
 FIELDS += ["se", "se_sampling", "df_sampling", "saved", "saved_low", "saved_high", "ci_low", "ci_high"]
 FIELDS += ["p", "p_adjusted", "flips_up", "flips_down"]
-FIELDS += [
-    "kl_per_token",
-    "top_token_agreement",
-    "identical",
-    "first_divergence",
-    "warning",
-    "lower_is_better",
-]
 
 
 def compare(
@@ -52,7 +44,9 @@ def compare(
     rows = directed(normalize(rows), lower_is_better)
     check_baseline(rows, baseline)
     records = [record for grid in grids(rows, by) for record in _compare(grid, baseline, level, cluster)]
-    table = pd.DataFrame(records, columns=[*SETTING, *by_columns(rows, by), *FIELDS])
+    extras = [field for estimator in ESTIMATORS.values() for field in estimator.fields]
+    columns = [*SETTING, *by_columns(rows, by), *FIELDS, *extras, "warning", "lower_is_better"]
+    table = pd.DataFrame(records, columns=columns)
     if records:
         family = table.groupby([*SETTING, "estimator"], dropna=False)
         table["p_adjusted"] = family["p"].transform(holm)
@@ -80,22 +74,15 @@ def _compare(grid: Grid, baseline: str | None, level: float, cluster: bool) -> I
             common["flips_up"] = np.count_nonzero(pair.difference == grid.sign) / pair.samples
             common["flips_down"] = np.count_nonzero(pair.difference == -grid.sign) / pair.samples
 
-        paired = _estimate(grid, pair, pair.difference, clusters, level)
+        found = {
+            estimator.name: _estimate(grid, pair, values, clusters, level) | extras
+            for estimator, (values, extras) in estimates(grid, pair)
+        }
+        paired = found[PAIRED.name]
         if paired["clusters"] < 2:
             note(f"On {grid}, a comparison that rests on one question or cluster has no interval.")
-        common["warning"] = losses.warning(pair, paired["diff"], significant=paired["p"] < 1 - level)
-        if common["warning"]:
-            note(common["warning"])
-        yield {**common, "estimator": "paired", **paired}
-
-        if was_cross_scored(grid, pair):
-            try:
-                scored = cross_scored(grid, pair)
-            except Withheld as reason:
-                note(f"On {grid}, the cross estimate for {pair.a} and {pair.b} is withheld: {reason}.")
-                continue
-            estimate = _estimate(grid, pair, scored.difference, clusters, level)
-            yield {**common, "estimator": "cross", **estimate, **closeness(grid, pair, scored)}
+        common["warning"] = losses.warn(pair, paired["diff"], significant=paired["p"] < 1 - level)
+        yield from ({**common, "estimator": name, **figures} for name, figures in found.items())
 
 
 def _right_or_wrong(scores: np.ndarray) -> bool:

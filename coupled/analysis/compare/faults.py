@@ -3,14 +3,17 @@
 import numpy as np
 
 from coupled.analysis.compare.score_grid import Grid, Pair
+from coupled.records.errors import MODELS, note
+from coupled.records.mode import Mode
 from coupled.stats.seeds import per_question
+from coupled.store.rows import SETTING
 
 NOTABLE = 0.02  # of the scale: a smaller excess is mentioned only if the gap is significant
 
 
 def faults(grid: Grid, model: str) -> tuple[np.ndarray, np.ndarray]:
     """Which of a model's samples are unparsed, and which truncated: 1, 0, or NaN for unknown [cells]."""
-    unknown = np.isnan(grid.scores[model]) | (grid.setting["mode"] == "exact")
+    unknown = np.isnan(grid.scores[model]) | (grid.setting["mode"] == Mode.EXACT)
     codes, reasons = grid.codes("finish_reason", model)
     truncated = np.array([*(reason == "length" if reason else np.nan for reason in reasons), np.nan])[codes]
     unparsed = grid.values("unparsed", model)
@@ -18,30 +21,42 @@ def faults(grid: Grid, model: str) -> tuple[np.ndarray, np.ndarray]:
     return unparsed, truncated
 
 
+def caution(grid: Grid, trailing: str) -> str:
+    """From its lower-case start. `trailing` says who, as in "a trails b"."""
+    if grid.setting["mode"] == Mode.EXACT:
+        cause, cure = "probability that falls on no option", "Try another prompt format."
+    else:
+        cause = "unparsed or truncated replies"
+        cure = "Read some with `analyze.py show`; a higher sampling.max_new_tokens may help."
+    return f"{cause} could explain much of the gap by which {trailing}. {cure}"
+
+
+def caution_kind(grid: Grid) -> str:
+    """Of the notes that give this caution for one setting, so that a report can sum them up instead."""
+    return f"faults {[grid.setting[name] for name in SETTING]}"
+
+
 class Losses:
     """The points that each model of a grid may have lost to such replies, and not to wrong answers."""
 
     def __init__(self, grid: Grid) -> None:
-        self._grid, self._exact = grid, grid.setting["mode"] == "exact"
+        self._grid, self._exact = grid, grid.setting["mode"] == Mode.EXACT
         self._cells = {model: self._at_stake(model) for model in grid.models}
         self._questions = {
             model: np.add.reduceat(cells, grid.starts) / np.maximum(grid.summaries[model].count, 1)
             for model, cells in self._cells.items()
         }
 
-    def warning(self, pair: Pair, diff: float, significant: bool) -> str | None:
-        """A warning if the model behind lost enough more than the other to make up half of the gap."""
+    def warn(self, pair: Pair, diff: float, significant: bool) -> str | None:
+        """Note and return a warning if the model behind lost enough more to make up half of the gap."""
         behind, ahead = (pair.a, pair.b) if self._grid.sign * diff < 0 else (pair.b, pair.a)
         excess = self._lost(pair, behind) - self._lost(pair, ahead)
         notable = excess >= NOTABLE * (self._grid.bounds[1] - self._grid.bounds[0])
         if abs(diff) < 1e-12 or excess < abs(diff) / 2 or not (significant or notable):
             return None
-        if self._exact:
-            cause, cure = "probability that falls on no option", "Try another prompt format."
-        else:
-            cause = "unparsed or truncated replies"
-            cure = "Read some with `analyze.py show`; a higher sampling.max_new_tokens may help."
-        return f"On {self._grid}, {cause} could explain much of the gap by which {behind} trails. {cure}"
+        grid = self._grid
+        note(f"On {grid}, {caution(grid, f'{MODELS} fell behind')}", caution_kind(grid), [behind])
+        return f"On {grid}, {caution(grid, f'{behind} trails')}"
 
     def _at_stake(self, model: str) -> np.ndarray:
         if self._exact:

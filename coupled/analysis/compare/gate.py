@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from coupled.analysis.compare.cross_estimate import Withheld, cross_scored
+from coupled.analysis.compare.cross_estimate import Withheld
+from coupled.analysis.compare.estimators import ESTIMATORS, PAIRED, Estimator
 from coupled.analysis.compare.faults import Losses
 from coupled.analysis.compare.missing import Gains, gains
 from coupled.analysis.compare.pairs import check_baseline, pairs
 from coupled.analysis.compare.score_grid import Grid, Pair, grids
-from coupled.records.errors import UserError, note
+from coupled.records.errors import MODELS, UserError, note
 from coupled.stats.betting import evidence_above, fewest_questions
 from coupled.stats.intervals import check_level
 from coupled.store.completeness import check_whole
@@ -19,7 +20,6 @@ from coupled.store.rows import normalize
 
 WITHIN, WORSE, INCONCLUSIVE = "within", "worse", "inconclusive"
 POOLED = "pooled"
-LIMITS = {"paired": 1.0, "cross": 2.0}  # the largest size of a question's value
 
 
 class _Series(NamedTuple):
@@ -34,7 +34,7 @@ _NOTHING = np.empty((0, len(Gains._fields)))
 
 
 def gate(
-    rows: pd.DataFrame, baseline: str, margin: float, estimator: str = "paired", level: float = 0.95
+    rows: pd.DataFrame, baseline: str, margin: float, estimator: str = PAIRED.name, level: float = 0.95
 ) -> pd.DataFrame:
     """One verdict per variant and setting, and one for each mode over all its datasets' questions."""
     check_level(level)
@@ -47,14 +47,14 @@ def gate(
         raise UserError(f"The results hold only the baseline {baseline}. Run a variant to compare with it.")
 
     found: dict[tuple[str, str], list[_Series]] = defaultdict(list)
-    compared = False
+    chosen, compared = ESTIMATORS[estimator], False
     for grid in grids(rows):
         check_scale(grid)
-        values = {pair.a: _series(grid, pair, estimator, margin) for pair in pairs(grid, baseline)}
+        values = {pair.a: _series(grid, pair, chosen, margin) for pair in pairs(grid, baseline)}
         compared |= bool(values)
         for variant in variants:
             if variant not in grid.models:
-                note(f"On {grid}, {variant} has no samples, so it cannot pass there.")
+                note(f"On {grid}, {MODELS} cannot pass, having no samples there.", "absent", [variant])
             series = values.get(variant) or _Series(grid.setting, _NOTHING, grid.dataset_size())
             found[grid.setting["mode"], variant].append(series)
     if not compared:
@@ -68,7 +68,7 @@ def gate(
             "model": variant,
             "baseline": baseline,
             "estimator": estimator,
-            **_verdict(series, margin, LIMITS[estimator], 1 - level),
+            **_verdict(series, margin, chosen.limit, 1 - level),
         }
         for (_, variant), parts in found.items()
         for series in [*parts, *_pooled(parts)]
@@ -90,7 +90,7 @@ def check_scale(grid: Grid) -> None:
         )
 
 
-def _series(grid: Grid, pair: Pair, estimator: str, margin: float) -> _Series:
+def _series(grid: Grid, pair: Pair, estimator: Estimator, margin: float) -> _Series:
     if not grid.ordered:
         note(
             "With no column `place`, the questions are shuffled, and only a single look is guaranteed. "
@@ -98,29 +98,31 @@ def _series(grid: Grid, pair: Pair, estimator: str, margin: float) -> _Series:
         )
     elif grid.has_gaps(pair.a, pair.b):
         note(
-            f"On {grid}, the samples that {pair.a} shares with {pair.b} have gaps in the subset order, so "
+            f"On {grid}, the samples that {pair.b} shares with {MODELS} have gaps in the subset order, so "
             "they may be no fair sample and get no verdict. Run the same sweep again, or choose the seeds "
-            "or subjects that both have with --where."
+            "or subjects that both have with --where.",
+            "gaps",
+            [pair.a],
         )
         return _Series(grid.setting, _NOTHING, grid.dataset_size())
-    difference = pair.difference
     diff = float(np.nanmean(pair.summary_a.mean - pair.summary_b.mean))
-    if abs(diff) > margin and (warning := Losses(grid).warning(pair, diff, significant=True)):
-        note(warning)
-    if estimator == "cross":
-        try:
-            difference = cross_scored(grid, pair).difference
-        except Withheld as reason:
-            raise UserError(
-                f"On {grid}, {pair.a} and {pair.b} have no cross estimate: {reason}. "
-                "--estimator paired works without one."
-            ) from None
-    found, missing = gains(grid, pair, difference, LIMITS[estimator])
+    if abs(diff) > margin:
+        Losses(grid).warn(pair, diff, significant=True)
+    try:
+        difference = estimator.estimate(grid, pair).difference
+    except Withheld as reason:
+        raise UserError(
+            f"On {grid}, {pair.a} and {pair.b} have no {estimator.name} estimate: {reason}. "
+            f"--estimator {PAIRED.name} works without one."
+        ) from None
+    found, missing = gains(grid, pair, difference, estimator.limit)
     if missing:
         note(
-            f"On {grid}, {missing:,} scores are missing where {pair.a} or {pair.b} has one. Each counts as "
-            "the worst that it could be for a pass. Fill them in, or if they were never meant to be there, "
-            "choose what both have with --where."
+            f"On {grid}, scores are missing on one side where {pair.b} is paired with {MODELS}. Each counts "
+            "as the worst that it could be for a pass. Fill them in, or if they were never meant to be "
+            "there, choose what both have with --where.",
+            "missing",
+            [pair.a],
         )
     values = np.column_stack(found)[grid.order]
     return _Series(grid.setting, values[~np.isnan(values[:, 0])], grid.dataset_size(), missing, grid.sign)

@@ -1,6 +1,6 @@
 """Which models to pair, and what a reader must know about each pairing."""
 
-import difflib
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from coupled.analysis.compare.score_grid import Grid, Pair
-from coupled.records.errors import UserError, note
+from coupled.display.units import listed
+from coupled.records.errors import MODELS, UserError, note
+from coupled.records.wording import did_you_mean, listing
+
+_MAKE = ("weights", "quantization", "dtype", "template_digest")
 
 
 def check_baseline(rows: pd.DataFrame, baseline: str | None) -> None:
     if baseline is None or (rows["model"] == baseline).any():
         return
     models = [str(model) for model in rows["model"].unique()]
-    close = difflib.get_close_matches(baseline, models, n=1)
-    cure = f"Did you mean {close[0]!r}? " if close else ""
-    raise UserError(f"The baseline {baseline!r} is not in the results. {cure}They have: {', '.join(models)}.")
+    cure = f"{did_you_mean(baseline, models)} They have: {', '.join(models)}."
+    raise UserError(f"The baseline {baseline!r} is not in the results.{cure}")
 
 
 def pairs(grid: Grid, baseline: str | None = None) -> Iterator[Pair]:
@@ -29,19 +32,12 @@ def pairs(grid: Grid, baseline: str | None = None) -> Iterator[Pair]:
     if baseline is not None and baseline not in models:
         note(f"On {grid} the baseline {baseline} has no scores, so nothing is compared there.")
         return
-    dtypes = {model: "/".join(grid.labels("dtype", model)) for model in models}
+    _note_makes(grid, models, baseline)
     against_baseline = [(model, baseline) for model in models if baseline not in (None, model)]
     for a, b in against_baseline or combinations(models, 2):
         pair = grid.pair(a, str(b))
-        _note_left_out(grid, pair)
+        _note_left_out(grid, pair, baseline)
         if pair.samples:
-            if dtypes[a] and dtypes[pair.b] and dtypes[a] != dtypes[pair.b]:
-                note(
-                    f"{a} ran in {dtypes[a]} and {b} in {dtypes[pair.b]}, so their difference includes "
-                    "that of the dtypes."
-                )
-            if _made_with(grid, a) == _made_with(grid, pair.b) and grid.labels("weights", a):
-                note(f"{a} and {b} have the same weights and settings, so a model is compared with itself.")
             yield pair
 
 
@@ -57,11 +53,31 @@ def cluster_labels(grid: Grid, cluster: bool) -> np.ndarray | None:
     return labels if cluster else None
 
 
-def _made_with(grid: Grid, model: str) -> list[list[str]]:
-    return [grid.labels(name, model) for name in ("weights", "quantization", "dtype", "template_digest")]
+def _note_makes(grid: Grid, models: list[str], baseline: str | None) -> None:
+    """Say which models differ in their dtype too, and which differ in nothing."""
+    by_dtype, by_make = defaultdict(list), defaultdict(list)
+    for model in models:
+        made = {name: "/".join(grid.labels(name, model)) for name in _MAKE}
+        if made["dtype"]:
+            by_dtype[made["dtype"]].append(model)
+        if made["weights"]:
+            by_make[*made.values()].append(model)
+    if len(by_dtype) > 1:
+        (dtype, first), *others = by_dtype.items()
+        rest = " and ".join(f"{listing(own)} in {other}" for other, own in others)
+        note(
+            f"{listing(first)} ran in {dtype} and {rest}, so differences include that of the dtypes.",
+            "dtypes",
+        )
+    for same in by_make.values():
+        if len(same) > 1 and baseline in (None, *same):
+            note(
+                f"{listed(same)} have the same weights and settings, so a model is compared with itself.",
+                "same",
+            )
 
 
-def _note_left_out(grid: Grid, pair: Pair) -> None:
+def _note_left_out(grid: Grid, pair: Pair, baseline: str | None) -> None:
     unit = "samples" if pair.seeded else "questions"
     if not pair.samples:
         counts = [grid.summaries[model].count for model in (pair.a, pair.b)]
@@ -70,12 +86,17 @@ def _note_left_out(grid: Grid, pair: Pair) -> None:
             if np.minimum(*counts).any()
             else "Run both on the same questions."
         )
-        note(f"On {grid}, {pair.a} and {pair.b} share no {unit}, so they are not compared. {cure}")
+        text = f"On {grid}, {MODELS} and {pair.b} share no {unit}, so they are not compared. {cure}"
+        note(text, "unshared", [pair.a])
         return
-    left_out = []
-    for model in (pair.a, pair.b):
+    for model, other in ((pair.a, pair.b), (pair.b, pair.a)):
         count = grid.summaries[model].count
         if extra := (count.sum() if pair.seeded else np.count_nonzero(count)) - pair.samples:
-            left_out.append(f"{unit} that only {model} has" if grid.split else f"{extra:,} {unit} of {model}")
-    if left_out:
-        note(f"On {grid}, pairing {pair.a} with {pair.b} leaves out {' and '.join(left_out)}.")
+            # Pairs have in common either the baseline or a model that lacks samples.
+            partner, owner, varied = (MODELS, model, other) if model == baseline else (other, MODELS, model)
+            amount = "some" if grid.split else f"{extra:,}"
+            note(
+                f"On {grid}, each pairing with {partner} leaves out {amount} {unit} of {owner}.",
+                "left out",
+                [varied],
+            )

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coupled.analysis.compare.costs import generating_seconds, scoring_seconds
-from coupled.analysis.compare.cross_estimate import Withheld, cross_scored, was_cross_scored
-from coupled.analysis.compare.gate import LIMITS, check_margin, check_scale
+from coupled.analysis.compare.estimators import Estimator, estimates
+from coupled.analysis.compare.gate import check_margin, check_scale
 from coupled.analysis.compare.pairs import check_baseline, pairs
 from coupled.analysis.compare.score_grid import Grid, Pair, grids
-from coupled.records.errors import UserError, note
+from coupled.records.errors import MODELS, UserError, note
+from coupled.records.mode import Mode
 from coupled.stats.intervals import DIFFERENCE, ENOUGH, SCORE, check_level, mean_interval
 from coupled.stats.power import Components, components, questions_to_certify, questions_to_detect
 from coupled.stats.seeds import per_question
@@ -27,7 +27,7 @@ DRAWS = 20_000
 class _Pilot:
     """One pair under one estimator."""
 
-    estimator: str
+    estimator: Estimator
     values: np.ndarray  # d [cells]
     starts: np.ndarray
     parts: Components
@@ -36,8 +36,7 @@ class _Pilot:
 
     def variance(self, seeds: int) -> float:
         variance = self.parts.variance(seeds)
-        if self.estimator == "cross" and self.parts.within > 0:
-            # A question's first seeds are the noisiest, as c has not yet learnt how hard it is.
+        if self.estimator.learns and self.parts.within > 0:
             sizes = np.diff(self.starts, append=len(self.values))
             position = np.arange(len(self.values)) - np.repeat(self.starts, sizes)
             early = self.values[(position < seeds) & ~np.isnan(self.values)]
@@ -83,7 +82,7 @@ def plan(
                 _note_if_beyond(grid, pair, to_certify, level)
             for pilot in _pilots(grid, pair):
                 for (aim, size), questions in aims.items():
-                    common = {**grid.setting, "a": pair.a, "b": pair.b, "estimator": pilot.estimator}
+                    common = {**grid.setting, "a": pair.a, "b": pair.b, "estimator": pilot.estimator.name}
                     common |= {"aim": aim, "size": size, "power": power}
                     records += [common | way for way in _ways(grid, pair, pilot, partial(questions, pilot))]
     if not records:
@@ -104,12 +103,7 @@ def _aims(
     if margin is not None:
         check_scale(grid)
         aims["certify", margin] = lambda pilot, seeds: questions_to_certify(
-            grid.sign * pilot.shape(seeds),
-            pilot.variance(seeds),
-            margin,
-            LIMITS[pilot.estimator],
-            level,
-            power,
+            grid.sign * pilot.shape(seeds), pilot.variance(seeds), margin, pilot.estimator.limit, level, power
         )
     return aims
 
@@ -117,7 +111,7 @@ def _aims(
 def _to_detect(diff: float, level: float, power: float, pilot: _Pilot, seeds: int) -> int:
     variance = pilot.variance(seeds)
     known = pilot.values[~np.isnan(pilot.values)]
-    if pilot.estimator == "paired" and np.isin(known, (-1, 0, 1)).all():
+    if pilot.estimator.plain and np.isin(known, (-1, 0, 1)).all():
         # Right-or-wrong scores cannot differ by `diff` with less variance, however alike the pilot's are.
         variance = max(variance, diff * (1 - diff) / seeds)
     return questions_to_detect(pilot.shape(seeds), variance, diff, pilot.span, level, power)
@@ -129,35 +123,29 @@ def _note_if_beyond(grid: Grid, pair: Pair, margin: float, level: float) -> None
         behind, ahead = (pair.a, pair.b) if grid.sign * gap.mean < 0 else (pair.b, pair.a)
         side = "below" if grid.sign > 0 else "above"
         note(
-            f"On {grid}, the pilot already puts {behind} more than {margin:g} {side} {ahead}. "
-            "The plan to certify is for equally good models, so it does not apply to these."
+            f"On {grid}, the pilot already puts {MODELS} more than {margin:g} {side} {ahead}. "
+            "The plan to certify is for equally good models, so it does not apply to these.",
+            "beyond",
+            [behind],
         )
 
 
 def _pilots(grid: Grid, pair: Pair) -> Iterator[_Pilot]:
     means = per_question(pair.difference, pair.starts).mean
     if np.count_nonzero(~np.isnan(means)) < 2:
-        note(f"On {grid}, {pair.a} and {pair.b} share one question, which is too few to plan from.")
+        note(f"On {grid}, {MODELS} and {pair.b} share one question, too few to plan from.", "few", [pair.a])
         return
     if np.count_nonzero(np.logical_or.reduceat(np.abs(pair.difference) > 0, pair.starts)) < ENOUGH:
         note(
-            f"On {grid}, {pair.a} and {pair.b} differ on fewer than {ENOUGH} questions of the pilot, so "
-            "their plan is rough and may well be too small."
+            f"On {grid}, fewer than {ENOUGH} questions of the pilot tell {MODELS} from {pair.b}, so the "
+            "plan is rough and may well be too small.",
+            "rough",
+            [pair.a],
         )
-
-    def pilot(estimator: str, values: np.ndarray, seconds: float) -> _Pilot:
+    span = grid.bounds[1] - grid.bounds[0]
+    for estimator, (values, _) in estimates(grid, pair):
         parts = components(per_question(values, pair.starts))
-        return _Pilot(estimator, values, pair.starts, parts, seconds, grid.bounds[1] - grid.bounds[0])
-
-    seconds = generating_seconds(grid, pair)
-    yield pilot("paired", pair.difference, seconds)
-    if was_cross_scored(grid, pair):
-        try:
-            values = cross_scored(grid, pair).difference
-        except Withheld as reason:
-            note(f"On {grid}, the cross estimate for {pair.a} and {pair.b} is withheld: {reason}.")
-            return
-        yield pilot("cross", values, seconds + scoring_seconds(grid, pair))
+        yield _Pilot(estimator, values, pair.starts, parts, estimator.seconds(grid, pair), span)
 
 
 def _ways(grid: Grid, pair: Pair, pilot: _Pilot, needs: Callable[[int], int]) -> Iterator[dict[str, Any]]:
@@ -169,7 +157,7 @@ def _ways(grid: Grid, pair: Pair, pilot: _Pilot, needs: Callable[[int], int]) ->
         advice = "more seeds or questions" if needs(10) <= needs(1) / 2 else "more questions"
         if needs(1) > available >= needs(SEEDS[-1]):
             choices.add(next(seeds for seeds in SEEDS if needs(seeds) <= available))
-    elif np.isnan(pilot.parts.within) and grid.setting["mode"] not in ("greedy", "exact"):
+    elif np.isnan(pilot.parts.within) and grid.setting["mode"] not in (Mode.GREEDY, Mode.EXACT):
         note(f"On {grid}, the pilot has no repeats by seed, so it cannot tell whether more seeds would help.")
     if min(map(needs, choices)) > available:
         advice = "dataset too small"

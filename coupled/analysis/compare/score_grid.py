@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from coupled.analysis.direction import signs
-from coupled.records.errors import UserError, note
+from coupled.records.errors import MODELS, UserError, note
 from coupled.sources.pooling import check_scores, check_settings, note_no_option
 from coupled.stats.intervals import Bounds
 from coupled.stats.seeds import PerQuestion, per_question
@@ -41,6 +41,13 @@ class Pair:
     @property
     def samples(self) -> int:
         return int(self.summary_a.count.sum())
+
+
+class Estimate(NamedTuple):
+    """What an estimator makes of a pair."""
+
+    difference: np.ndarray  # [samples]: each is unbiased for a minus b, and NaN where the pair has none
+    extras: dict[str, float]  # the estimator's own fields
 
 
 class Grid:
@@ -184,7 +191,7 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
         if grid.sign < 0:
             note(f"On {name}, lower is better.")
         if unscored := [model for model in grid.models if not grid.summaries[model].count.any()]:
-            note(f"On {grid}, no sample of {', '.join(unscored)} has a score.")
+            note(f"On {grid}, no sample of {MODELS} has a score.", "unscored", unscored)
         yield grid
 
 

@@ -6,24 +6,27 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
+from coupled.analysis.compare.faults import caution
 from coupled.analysis.compare.views import Result, View
 from coupled.analysis.direction import gain
 from coupled.display.units import Units, factor, listed, share, shares
+from coupled.records.mode import Mode
 from coupled.records.wording import counted
 
 SENTENCES = 8  # pairs that get one
 WORTHWHILE = 0.05  # a smaller saving is not called a help
 MANY_FAULTS = 0.2
-UNSHARED = ("independent", "greedy", "exact")  # modes with no noise for two models to share
+UNSHARED = (Mode.INDEPENDENT, Mode.GREEDY, Mode.EXACT)  # modes with no noise for two models to share
 
 
 def headline(view: View) -> str:
     """Who is best, or how the others stand against the baseline."""
-    main = view.main
-    unclear = main.crossed.merge(main.paired.loc[~main.paired["clear"], ["a", "b"]])
-    found = unclear[unclear["clear"]]
-    wins = [f"{a} beats {b}" for a, b in zip(_ahead(found), _behind(found), strict=True)]
-    return _paired_headline(view) + (f" Cross-scoring sees more: {listed(wins)}." if wins else "")
+    text, paired = _paired_headline(view), view.main.paired
+    for estimator, pairs in view.main.further.items():
+        found = pairs[pairs["clear"]].merge(paired.loc[~paired["clear"], ["a", "b"]])
+        if wins := [f"{a} beats {b}" for a, b in zip(_ahead(found), _behind(found), strict=True)]:
+            text += f" {estimator.method.capitalize()} sees more: {listed(wins)}."
+    return text
 
 
 def _paired_headline(view: View) -> str:
@@ -67,12 +70,12 @@ def _paired_headline(view: View) -> str:
 
 def pair_sentences(view: View) -> list[str]:
     pairs = view.key_pairs
-    crossed = {(row.a, row.b): row for row in view.main.crossed.itertuples()}
     sentences = []
     for row in pairs.head(SENTENCES).itertuples():
         sentence = difference(row, view.units)
-        if cross := crossed.get((row.a, row.b)):
-            sentence += f" With cross-scoring, {difference(cross, view.units)}"
+        for estimator, own in view.main.further.items():
+            for other in own[(own["a"] == row.a) & (own["b"] == row.b)].itertuples():
+                sentence += f" With {estimator.method}, {difference(other, view.units)}"
         sentences.append(sentence)
     if len(pairs) > SENTENCES:
         sentences.append("The report's section Differences has the other pairs.")
@@ -98,25 +101,19 @@ def difference(row: Any, units: Units) -> str:
     return f"{ahead} and {behind} cannot be told apart: {gap} ({sure})."
 
 
-def verdict(row: Any, level: float) -> str:
-    """The same in a word or two, for a table."""
-    word = "better" if gain(row.diff, row.lower_is_better) > 0 else "worse"
-    return word if row.clear else f"maybe {word}" if row.p < 1 - level else "unclear"
-
-
 def saving(view: View) -> str:
     """What coupling saved, or why that is not known. Empty where the question does not arise."""
     result = shared_noise(view)
     if result is None:
-        compared = view.main.mode == "independent" and len(view.main.paired)
+        compared = view.main.mode == Mode.INDEPENDENT and len(view.main.paired)
         return "These runs shared no noise, so coupling saved nothing here." if compared else ""
     pairs = result.paired.dropna(subset="saved")
     if pairs.empty:
         if result.paired["se_sampling"].notna().any():
             return "No score changed from seed to seed, so there was no sampling noise to remove."
         unknown = "What coupling saved can be measured only with two seeds or more."
-        return unknown if result.mode == "coupled" else ""
-    name = "Coupling" if result.mode == "coupled" else "Pairing by seed"
+        return unknown if result.mode == Mode.COUPLED else ""
+    name = "Coupling" if result.mode == Mode.COUPLED else "Pairing by seed"
     best, helped = best_saving(pairs, view.units.level), len(_helped(pairs, view.units.level))
     amount = f"{share(best['saved'])} of the sampling variance"
     if not math.isnan(best["saved_low"]):
@@ -147,7 +144,7 @@ def saving(view: View) -> str:
 def shared_noise(view: View) -> Result | None:
     """The mode in which the models shared their noise, or may have, if it has a pair."""
     found = [result for result in view.results if result.mode not in UNSHARED and len(result.paired)]
-    return min(found, key=lambda result: result.mode != "coupled", default=None)
+    return min(found, key=lambda result: result.mode != Mode.COUPLED, default=None)
 
 
 def best_saving(pairs: pd.DataFrame, level: float) -> pd.Series:
@@ -161,15 +158,11 @@ def gap_caution(result: Result) -> str:
     pairs = result.paired[result.paired["warning"].notna()]
     if pairs.empty:
         return _fault_caution(result.ranks)
-    if result.mode == "exact":
-        cause, cure = "Probability that falls on no option", "Another prompt format may help."
-    else:
-        cause = "Unparsed or truncated replies"
-        cure = "Read some before trusting it; a higher sampling.max_new_tokens may help."
-    behind = _behind(pairs).unique()
-    trail = "trails" if len(behind) == 1 else "trail"
-    ahead = listed(_ahead(pairs).unique())
-    return f"{cause} could explain much of the gap by which {listed(behind)} {trail} {ahead}. {cure}"
+    behind, ahead = _behind(pairs).unique(), _ahead(pairs).unique()
+    text = caution(
+        result.grid, f"{listed(behind)} {'trails' if len(behind) == 1 else 'trail'} {listed(ahead)}"
+    )
+    return text[0].upper() + text[1:]
 
 
 def extent(view: View) -> str:

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from coupled.analysis.compare.differences import compare
+from coupled.analysis.compare.estimators import ESTIMATORS, PAIRED, Estimator
 from coupled.analysis.compare.rank import rank_scores
 from coupled.analysis.compare.score_grid import Grid, grids
 from coupled.analysis.direction import gain, signs
 from coupled.display.units import Units
+from coupled.records.mode import Mode
 
-MODES = ("coupled", "independent", "exact", "greedy")  # a view leads with the first that has all its models
+# A view leads with the first of these that has all its models.
+MODES = (Mode.COUPLED, Mode.INDEPENDENT, Mode.EXACT, Mode.GREEDY)
 
 _KEYS = ("dataset", "format", "sampling", "mode")
 _MIRROR = {"a": "b", "score_a": "score_b", "flips_up": "flips_down", "ci_low": "ci_high"}
@@ -34,7 +37,7 @@ class Result:
 
     grid: Grid
     ranks: pd.DataFrame
-    pairs: pd.DataFrame  # a is the model ahead, unless b is the baseline or the pair is cross-scored
+    pairs: pd.DataFrame  # a is the model ahead, unless b is the baseline or the pair has several estimates
 
     @property
     def mode(self) -> str:
@@ -44,13 +47,17 @@ class Result:
     def models(self) -> list[str]:
         return self.ranks["model"].tolist()
 
-    @cached_property
-    def paired(self) -> pd.DataFrame:
-        return self.pairs[self.pairs["estimator"] == "paired"]
+    def by(self, estimator: Estimator) -> pd.DataFrame:
+        return self.pairs[self.pairs["estimator"] == estimator.name]
 
     @cached_property
-    def crossed(self) -> pd.DataFrame:
-        return self.pairs[self.pairs["estimator"] == "cross"]
+    def paired(self) -> pd.DataFrame:
+        return self.by(PAIRED)
+
+    @cached_property
+    def further(self) -> dict[Estimator, pd.DataFrame]:
+        """The pairs of each other estimator that has any."""
+        return {each: own for each in ESTIMATORS.values() if each != PAIRED and len(own := self.by(each))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +112,7 @@ def _by_setting(table: pd.DataFrame) -> dict[tuple[str, ...], pd.DataFrame]:
 def _in_rank_order(pairs: pd.DataFrame, ranks: pd.DataFrame, turn: bool) -> pd.DataFrame:
     """Sort as the leaderboard is, and if `turn`, put the model that is ahead first in each pair."""
     if turn:
-        # A cross-scored pair stays: its measures of closeness are taken along the responses of b.
+        # A pair with further estimates stays, as their own fields can be one-sided, like a KL divergence.
         behind = (gain(pairs["diff"], pairs["lower_is_better"]) < 0) & ~pairs.duplicated(
             ["a", "b"], keep=False
         )
@@ -121,7 +128,7 @@ def _groups(results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
     groups = defaultdict(list)
     for result in results:
         groups[tuple(result.grid.setting[name] for name in _KEYS[:3])].append(result)
-    greedy = [key for key, group in groups.items() if all(result.mode == "greedy" for result in group)]
+    greedy = [key for key, group in groups.items() if all(result.mode == Mode.GREEDY for result in group)]
     for key in greedy:
         hosts = [other for other in groups if other[:2] == key[:2] and other not in greedy]
         if hosts and sum(other[:2] == key[:2] for other in greedy) == 1:

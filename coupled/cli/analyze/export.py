@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coupled.cli.analyze import options
 from coupled.display.terminal import print_text
+from coupled.files.table_io import WRITABLE, write_table
 from coupled.records.errors import UserError
 
 _FIRST = ("model", "dataset", "format", "sampling", "mode", "seed", "question_id")
@@ -20,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.files.table_io import WRITABLE, write_table
-
     target = args.to.expanduser()
     if target.suffix.lower() not in WRITABLE:
         raise UserError(f"--to {args.to} must end in one of {', '.join(WRITABLE)}.")

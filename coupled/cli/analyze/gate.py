@@ -2,13 +2,18 @@
 
 import argparse
 
-from coupled.cli.analyze import options, tables
-from coupled.display.terminal import print_json, print_table, print_text
+from coupled.analysis.compare import tables
+from coupled.analysis.compare.estimators import ESTIMATORS, PAIRED
+from coupled.analysis.compare.gate import INCONCLUSIVE, WITHIN, WORSE, gate
+from coupled.cli.analyze import options
+from coupled.display.blocks import Text
+from coupled.display.terminal import print_blocks, print_json
+from coupled.display.units import Units
 
 OUTCOMES = {  # the first verdict here that any row has decides
-    "worse": (1, "Failed: a variant is worse than {baseline} by more than {margin:g}."),
-    "inconclusive": (3, "Inconclusive against {baseline}."),
-    "within": (0, "Passed: no variant is worse than {baseline} by more than {margin:g}."),
+    WORSE: (1, "Failed: a variant is worse than {baseline} by more than {margin:g} ({points})."),
+    INCONCLUSIVE: (3, "Inconclusive against {baseline}."),
+    WITHIN: (0, "Passed: no variant is worse than {baseline} by more than {margin:g} ({points})."),
 }
 
 
@@ -21,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--estimator",
-        choices=("paired", "cross"),
-        default="paired",
+        choices=list(ESTIMATORS),
+        default=PAIRED.name,
         help="cross needs a sweep with cross_score=true (default: paired)",
     )
     options.add_direction(parser)
@@ -31,22 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.analysis.compare.gate import gate
-
     table = gate(options.load_rows(args), args.baseline, args.margin, args.estimator, args.level)
     status, summary = next(OUTCOMES[verdict] for verdict in OUTCOMES if verdict in set(table["verdict"]))
     if args.json:
         print_json(table)
         return status
-    shown = table[[*tables.setting_columns(table), "model", "questions", "diff"]].copy()
-    shown["missing"] = (
-        table["missing"].astype("Int64").where(table["missing"].any() & table["missing"].notna())
-    )
-    shown["bounds"] = tables.interval(table["bound_low"], table["bound_high"], "+.4f")
-    shown["verdict"] = table["verdict"]
-    shown["questions_needed"] = table["questions_needed"].where(table["verdict"] == "inconclusive")
-    print_table(shown.dropna(axis="columns", how="all"))
-    if status == 3 and shown["questions_needed"].notna().any():
+    if status == 3 and table["questions_needed"].gt(0).any():
         summary += " Raise dataset.limit by the questions needed, and look again."
-    print_text("\n" + summary.format(baseline=args.baseline, margin=args.margin))
+    summary = summary.format(baseline=args.baseline, margin=args.margin, points=Units().amount(args.margin))
+    print_blocks([tables.verdicts(table), Text(summary, lead=True)])
     return status

@@ -1,7 +1,6 @@
 """The frame of analyze.py: pick a command, run it, and show its notes and errors."""
 
 import argparse
-import difflib
 import os
 import sys
 import traceback
@@ -11,6 +10,7 @@ from importlib import import_module
 
 from coupled.display.terminal import json_only, print_notes, print_problem
 from coupled.records.errors import UserError, collect_notes
+from coupled.records.wording import did_you_mean
 
 # Each is a module beside this one, with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
@@ -76,9 +76,9 @@ def _split_command(argv: Sequence[str]) -> tuple[str, Sequence[str]]:
     word = argv[0]
     if word in COMMANDS:
         return word, argv[1:]
-    close = difflib.get_close_matches(word, COMMANDS, n=1, cutoff=0.75)
+    close = did_you_mean(word, COMMANDS, cutoff=0.75)
     if close and word.isalpha() and not os.path.exists(word):
-        raise UserError(f"{word!r} is neither a command nor a source. Did you mean {close[0]!r}?")
+        raise UserError(f"{word!r} is neither a command nor a source.{close}")
     return "report", argv
 
 

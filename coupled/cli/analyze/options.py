@@ -1,22 +1,19 @@
 """Arguments that several commands share."""
 
 import argparse
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
+
+from coupled.analysis.compare.pass_at_k import pass_at_rows
+from coupled.analysis.direction import directed
+from coupled.sources.load import load
 
 
 def add_sources(
     parser: argparse.ArgumentParser,
     kinds: str = "a study folder, wandb://entity/project[/group], or a results file",
 ) -> None:
-    parser.add_argument(
-        "sources",
-        nargs="+",
-        metavar="SOURCE",
-        help=kinds,
-    )
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help=kinds)
     parser.add_argument(
         "--where",
         action="append",
@@ -41,13 +38,11 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_by(parser: argparse.ArgumentParser) -> None:
+def add_scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--by", action="append", metavar="COLUMN", help="also split by this column, as in subject; may repeat"
     )
-
-
-def add_pass_at(parser: argparse.ArgumentParser) -> None:
+    add_cluster(parser)
     parser.add_argument(
         "--pass-at",
         type=int,
@@ -73,18 +68,13 @@ def filters(args: argparse.Namespace) -> dict[str, list[str]] | None:
     return where or None
 
 
-def load_rows(args: argparse.Namespace, text: bool = False) -> "pd.DataFrame":
-    from coupled.analysis.direction import directed
-    from coupled.sources.load import load
-
+def load_rows(args: argparse.Namespace, text: bool = False) -> pd.DataFrame:
     rows = load(args.sources, where=filters(args), text=text)
     return directed(rows, getattr(args, "lower_is_better", False))
 
 
-def scored_rows(args: argparse.Namespace, rows: "pd.DataFrame") -> "pd.DataFrame":
+def scored_rows(args: argparse.Namespace, rows: pd.DataFrame) -> pd.DataFrame:
     """The rows as they are, or as `--pass-at` scores them."""
-    from coupled.analysis.compare.pass_at_k import pass_at_rows
-
     return rows if args.pass_at is None else pass_at_rows(rows, args.pass_at, args.by)
 
 

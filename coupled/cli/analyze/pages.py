@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from coupled.display.blocks import Section
+from coupled.display.html import write_page
 from coupled.display.terminal import print_text
-from coupled.records.errors import collect_notes, note
-
-if TYPE_CHECKING:
-    from coupled.display.blocks import Section
+from coupled.records.errors import NoteText, collect_notes, note
+from coupled.records.wording import listing
+from coupled.report import overview
 
 
 @contextmanager
-def kept_notes() -> Iterator[list[str]]:
+def kept_notes() -> Iterator[list[NoteText]]:
     """Gather the notes for a page, and pass them on."""
-    notes: list[str] = []
+    notes: list[NoteText] = []
     try:
         with collect_notes() as notes:
             yield notes
@@ -24,15 +24,9 @@ def kept_notes() -> Iterator[list[str]]:
             note(text)
 
 
-def write(sections: list["Section"], notes: list[str], path: str, title: str, sources: Sequence[str]) -> None:
-    from coupled.display.html import write_page
-    from coupled.records.wording import listing
-    from coupled.report import overview
-
-    write_page(
-        [*overview.notes(notes, sources), *sections],
-        path,
-        title,
-        listing(Path(name).name for name in sources),
-    )
+def write(
+    sections: list[Section], notes: Sequence[str], path: str, title: str, sources: Sequence[str]
+) -> None:
+    subtitle = listing(Path(name).name for name in sources)
+    write_page([*overview.notes(notes, sources), *sections], path, title, subtitle)
     print_text(f"Wrote {path}.")

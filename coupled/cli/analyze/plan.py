@@ -2,12 +2,10 @@
 
 import argparse
 
-from coupled.cli.analyze import options, tables
-from coupled.display.terminal import print_json, print_table, print_text
-
-LEGEND = """
-Each row reaches its aim with {power:.0%} probability: `compare` detects a true difference of that size, or
-`gate` passes an equally good model at that margin. Minutes are for both models, at the pilot's speed."""
+from coupled.analysis.compare import tables
+from coupled.analysis.compare.sample_size import plan
+from coupled.cli.analyze import options
+from coupled.display.terminal import print_blocks, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,20 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.analysis.compare.sample_size import plan
-
     table = plan(options.load_rows(args), args.baseline, args.diff, args.margin, args.power, args.level)
     if args.json:
         print_json(table)
-        return 0
-    for title, block in tables.blocks(table):
-        tables.print_block(title)
-        shown = block[["a", "b", "estimator"]].copy()
-        shown["aim"] = [f"{aim} {size:g}" for aim, size in zip(block["aim"], block["size"], strict=True)]
-        shown[["seeds", "questions"]] = block[["seeds", "questions"]]
-        shown["minutes"] = tables.styled(block["minutes"], ",.1f")
-        shown["fits"] = block["fits"].map({True: "yes", False: "no"})
-        shown["what helps"] = block["advice"]
-        print_table(shown.dropna(axis="columns", how="all"))
-    print_text(LEGEND.format(power=args.power))
+    else:
+        print_blocks(tables.plans(table, args.power))
     return 0

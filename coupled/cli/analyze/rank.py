@@ -2,16 +2,16 @@
 
 import argparse
 
-from coupled.cli.analyze import battles, options, tables
-from coupled.display.terminal import print_json, print_text
+from coupled.analysis.compare.rank import judged_and_scored, rank, rank_scores
+from coupled.analysis.compare.tables import summary
+from coupled.cli.analyze import battles, options
+from coupled.display.terminal import print_blocks, print_json, print_text
 from coupled.records.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_sources(parser)
-    options.add_by(parser)
-    options.add_cluster(parser)
-    options.add_pass_at(parser)
+    options.add_scoring(parser)
     battles.add_verdict(parser)
     options.add_direction(parser)
     options.add_level(parser)
@@ -19,8 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.analysis.compare.rank import judged_and_scored, rank, rank_scores
-
     rows = battles.read_battle_files(args)
     if rows is None:
         rows = options.scored_rows(args, options.load_rows(args))
@@ -36,12 +34,7 @@ def run(args: argparse.Namespace) -> int:
         table = rank_scores(scored, args.by, args.level, args.cluster)
         if args.pass_at:
             print_text(f"Scores are pass@{args.pass_at}.")
-        for title, block in tables.blocks(table):
-            tables.print_block(title)
-            tables.print_scores(block, args.level)
-        print_text(
-            f"\nWith {args.level * 100:g}% confidence, all the true ranks of a block lie in these ranges."
-        )
+        print_blocks(summary(scored, table, None, args.level, args.by))
     if judged is not None:
         battles.print_battles(judged, args.verdict, args.level)
     return 0

@@ -2,17 +2,20 @@
 
 import argparse
 import os
-import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from coupled.cli.analyze import battles, options, tables
-from coupled.display.blocks import Block, Bullets, Caution, Figure, Section, Table, Text
-from coupled.display.terminal import print_text
-from coupled.records.errors import UserError, collect_notes, note
-
-if TYPE_CHECKING:
-    from coupled.report.assemble import Report
+from coupled.analysis.compare.views import ReportOptions
+from coupled.cli.analyze import battles, options, pages
+from coupled.display.blocks import Figure, Section, Table
+from coupled.display.html import write_page
+from coupled.display.save import named, numbers, save
+from coupled.display.style import render
+from coupled.display.terminal import print_blocks, print_text
+from coupled.display.units import listed
+from coupled.records.errors import UserError
+from coupled.report.assemble import assemble
+from coupled.stats.intervals import check_level
+from coupled.store.folder import is_study
 
 MOST_MODELS = 20  # in a leaderboard on the terminal
 
@@ -41,37 +44,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from coupled.analysis.compare.views import ReportOptions
-    from coupled.display.html import write_page
-    from coupled.display.save import save_figures, save_tables
-    from coupled.report.assemble import assemble
-    from coupled.stats.intervals import check_level
-
     check_level(args.level)
     path = _page_path(args)
-    notes: list[str] = []
-    summed_up: set[str] = set()
-    try:
-        with collect_notes() as notes:
-            rows = battles.read_battle_files(args)
-            if rows is None:
-                rows = options.load_rows(args, text=True)
-            elif args.lower_is_better:
-                raise UserError("--lower-is-better does not apply to battles. Leave it out.")
-            report = assemble(rows, ReportOptions(args.baseline, args.level, args.cluster), args.verdict)
-        summed_up = {text for view in report.views for text in view.main.paired["warning"].dropna()}
-    finally:
-        for text in notes:  # the page shows them, and so does the terminal
-            if text not in summed_up:
-                note(text)
-    _print_summary(report)
+    with pages.kept_notes() as notes:
+        rows = battles.read_battle_files(args)
+        if rows is None:
+            rows = options.load_rows(args, text=True)
+        elif args.lower_is_better:
+            raise UserError("--lower-is-better does not apply to battles. Leave it out.")
+        report = assemble(rows, ReportOptions(args.baseline, args.level, args.cluster), args.verdict)
+        sections = report.sections(notes, args.sources)
+        notes[:] = report.untold(notes, whole_page=False)  # these go on to the terminal
+    print_blocks(report.summary(MOST_MODELS))
 
-    sections = report.sections(notes, args.sources)
     write_page(sections, path, *_titles(args))
     folder = path.with_name(f"{path.stem}-files")
-    saved = save_figures(sections, folder, set(args.figures)) + save_tables(
-        sections, folder, set(args.tables)
-    )
+    saved = save(sections, folder, args.figures + args.tables)
     print_text(f"\nWrote {path}" + (f", and {len(saved)} files in {folder}" if saved else ""))
     if args.wandb:
         _log_to_wandb(args, sections, path)
@@ -79,11 +67,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _page_path(args: argparse.Namespace) -> Path:
-    from coupled.store.folder import MARKER
-
     if args.to is None:
         source = Path(args.sources[0]).expanduser()
-        return (source if len(args.sources) == 1 and (source / MARKER).exists() else Path()) / "report.html"
+        return (source if len(args.sources) == 1 and is_study(source) else Path()) / "report.html"
     path = Path(args.to).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--to takes the name of an HTML file, as in report.html, not {args.to!r}.")
@@ -92,8 +78,6 @@ def _page_path(args: argparse.Namespace) -> Path:
 
 def _titles(args: argparse.Namespace) -> tuple[str, str]:
     """A report gets passed on, so it names its sources without the folders that they lie in."""
-    from coupled.display.units import listed
-
     names = [name if "://" in name else Path(name).expanduser().resolve().name for name in args.sources]
     choices = [
         f"--where {key}={Path(text).name if os.path.isabs(text) else text}" for key, text in args.where
@@ -106,39 +90,8 @@ def _titles(args: argparse.Namespace) -> tuple[str, str]:
     )
 
 
-def _print_summary(report: "Report") -> None:
-    from coupled.report.assemble import summary_of
-
-    for view in report.views:
-        tables.print_block(view.title)
-        tables.print_scores(view.main.ranks.head(MOST_MODELS), view.request.level)
-        if (rest := len(view.main.ranks) - MOST_MODELS) > 0:
-            print_text(f"... and {rest:,} more in the report")
-        print_text()
-        _print_blocks(summary_of(view))
-    for title, blocks in report.further_findings():
-        tables.print_block(title)
-        _print_blocks(blocks)
-
-
-def _print_blocks(blocks: list[Block]) -> None:
-    for block in blocks:
-        if isinstance(block, Bullets):
-            for item in block.items:
-                _print_wrapped(item, "- ")
-        elif isinstance(block, Text | Caution):
-            _print_wrapped(("Take care. " if isinstance(block, Caution) else "") + block.text)
-
-
-def _print_wrapped(text: str, mark: str = "") -> None:
-    wrapper = textwrap.TextWrapper(110, mark, " " * len(mark), break_on_hyphens=False, break_long_words=False)
-    print_text(wrapper.fill(text.replace("−", "-")))
-
-
 def _log_to_wandb(args: argparse.Namespace, sections: list[Section], page: Path) -> None:
-    from coupled.display.save import named, numbers
-    from coupled.display.style import render
-    from coupled.tracking.publish import log_report
+    from coupled.tracking.publish import log_report  # only --wandb needs it
 
     frames = {f"table-{name}": numbers(table) for name, table in named(sections, Table).items()}
     images = {

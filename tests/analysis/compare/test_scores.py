@@ -45,7 +45,7 @@ def test_a_gap_that_faulty_replies_could_explain_is_flagged(faults, warned):
     with collect_notes() as notes:
         table = compare(trailing(**faults))
     assert table["warning"].notna()[0] == warned
-    assert any("by which b trails" in text for text in notes) == warned
+    assert any("by which b fell behind" in text for text in notes) == warned
 
 
 def test_faults_outside_the_shared_samples_explain_nothing():

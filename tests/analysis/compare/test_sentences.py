@@ -90,7 +90,7 @@ def test_the_saving_is_the_one_measured():
 def test_numbers_never_round_to_a_stronger_claim():
     assert [share(value) for value in (0.996, 0.99999, 1, -0.001)] == ["99.6%", ">99.9%", "100%", "0%"]
     assert Units(percent=False).amount(-2.5) == "2.5"
-    assert [listed("abcdef"[:n]) for n in (1, 2, 6)] == ["a", "a and b", "a, b, c and 3 others"]
+    assert [listed("abcdef"[:n]) for n in (1, 2, 6)] == ["a", "a and b", "a, b, c and 3 more"]
 
 
 def test_among_many_unrelated_models_chance_is_not_called_a_saving():

@@ -12,11 +12,14 @@ import pytest
 import coupled
 from benchmarks.simulated.scores import as_rows
 from benchmarks.simulated.sequences import make_world
+from coupled.analysis.compare.estimators import ESTIMATORS, Estimator
+from coupled.analysis.compare.score_grid import Estimate
 from coupled.cli.analyze import main as cli
 from coupled.cli.analyze.compare import print_comparison
 from coupled.records.errors import collect_notes
 from coupled.records.runs import Run
 from coupled.store.folder import Store
+from tests.fixtures.choices import choice_rows
 from tests.fixtures.paths import ROOT
 from tests.fixtures.studies import make_questions, make_sample, write_study
 
@@ -73,12 +76,12 @@ def test_the_command_and_the_function_agree(analyze, study):
 @pytest.mark.parametrize(
     ("words", "shown"),
     [
-        ("compare", ["sums, coupled", "sums, independent", "unparsed", "100% (", "applies to se_sampling"]),
+        ("compare", ["sums, coupled", "sums, independent", "Unparsed", "100% (", "error on a rerun only"]),
         ("compare --by subject --pass-at 3", ["pass@3", "even", "odd"]),
         ("rank --level 0.9", ["1-2", "90% interval"]),
         (
             "plan --where mode=coupled --baseline big --margin 0.1",
-            ["certify 0.1", "minutes", "80% probability"],
+            ["certify 0.1", "Minutes", "80% probability"],
         ),
     ],
 )
@@ -131,7 +134,7 @@ def test_a_run_that_a_later_version_replaced_does_not_hold_up_gate(analyze, tmp_
 
 
 def test_a_crash_is_not_mistaken_for_a_verdict(analyze, study, monkeypatch):
-    monkeypatch.setattr("coupled.analysis.compare.gate.gate", lambda *_: 1 / 0)
+    monkeypatch.setattr("coupled.cli.analyze.gate.gate", lambda *_: 1 / 0)
     status, _, err = analyze("gate", study, "--baseline", "big")
     assert status == 2 and "ZeroDivisionError" in err
 
@@ -154,9 +157,44 @@ def test_bad_input_gets_a_short_message(analyze, study, words, said):
 def test_cross_rows_stand_beside_the_paired_ones(analyze, tmp_path):
     source = saved(make_world(top_p=0.8).rows(np.arange(50)[None], 3, np.random.default_rng(0)), tmp_path)
     _, out, _ = analyze("compare", source)
-    assert out.index(" paired ") < out.index(" cross ") < out.index("kl_per_token")
+    assert out.index(" paired ") < out.index(" cross ") < out.index("KL per token")
     _, out, _ = analyze("compare", source, "--json")
     assert json.loads(out, parse_constant=pytest.fail)[1]["kl_per_token"] is None  # infinite under top-p
+
+
+def test_a_new_estimator_reaches_every_command(analyze, study, tmp_path, monkeypatch):
+    half = Estimator("half", "halved", "halving", 1.0, lambda _, pair: Estimate(pair.difference / 2, {}))
+    monkeypatch.setitem(ESTIMATORS, half.name, half)
+    words = [study, "--baseline", "big", "--where", "model=big,small", "--where", "mode=coupled"]
+    paired, halved = json.loads(analyze("compare", *words, "--json")[1])
+    (gated,) = json.loads(analyze("gate", *words, "--estimator", "half", "--json")[1])
+    assert halved["diff"] == pytest.approx(paired["diff"] / 2) == gated["diff"]
+    assert " half " in analyze("plan", *words, "--diff", 0.1)[1]
+    out = analyze("report", *words, "--to", tmp_path / "page.html", "--figures", "svg")[1]
+    assert "With halving, big beats small" in out
+    assert "halved" in (tmp_path / "page-files" / "sums-differences.svg").read_text()
+
+
+def test_a_note_that_holds_for_several_models_is_said_once(analyze, tmp_path):
+    rows = choice_rows({"base": 2, "x": 2, "y": 2}, seeds=2, weights="same")
+    rows = rows[(rows["model"] == "base") | (rows["seed"] == 0)]
+    cut = (rows["model"] != "base") & (rows["subject"] == "law")
+    rows = rows.assign(finish_reason=np.where(cut, "length", "stop"), score=rows["score"].mask(cut, 0))
+    rows["dtype"] = np.where(rows["model"] == "base", "float32", "float16")
+    source = saved(rows, tmp_path)
+    notes = analyze("compare", source, "--baseline", "base")[2].splitlines()
+    said = ["pairing with x, y leaves out 60 samples of base", "x, y in float16", "by which x, y fell behind"]
+    assert len(notes) == 3 and all(any(text in line for line in notes) for text in said)
+    _, out, err = analyze("report", source, "--baseline", "base", "--to", tmp_path / "page.html")
+    assert (out + err).count("could explain") == 1 and "fell behind" not in (
+        tmp_path / "page.html"
+    ).read_text()
+
+
+def test_a_score_on_another_scale_is_no_percentage(analyze, tmp_path):
+    rows = pd.concat([choice_rows(score=7.0, dataset="marks"), choice_rows(score=1.0)])
+    marks, quiz = analyze("rank", saved(rows, tmp_path))[1].split("== quiz")
+    assert " 7.00 " in marks and " 100.0% " in quiz
 
 
 def test_names_cannot_drive_the_terminal(analyze, tmp_path):
@@ -167,19 +205,19 @@ def test_names_cannot_drive_the_terminal(analyze, tmp_path):
         assert "\x1b" not in out + err and "\\x1b[2J" in out and "{b}\\nc" in out
 
 
-@pytest.mark.parametrize(("score", "shown"), [(1.0, "1.0000"), (np.nan, "analyze.py judge")])
+@pytest.mark.parametrize(("score", "shown"), [(1.0, "100.0%"), (np.nan, "analyze.py judge")])
 def test_a_sweep_of_one_model_still_ends_with_something_to_read(capsys, score, shown):
     with collect_notes():
         print_comparison(as_rows(np.full((5, 2, 1), score)), baseline="absent")
     assert shown in capsys.readouterr().out
 
 
-def test_analysis_imports_no_torch(study):
+def test_analysis_imports_neither_torch_nor_matplotlib(study):
     script = (
         "import sys; from coupled.cli.analyze.main import run\n"
         "for command in ('compare', 'plan', 'gate'):\n"
         "    assert run([command, sys.argv[1], '--baseline=big', '--where=model=big,small']) < 2\n"
-        "sys.exit(run(['rank', sys.argv[1]]) or 'torch' in sys.modules)"
+        "sys.exit(run(['rank', sys.argv[1]]) or 'torch' in sys.modules or 'matplotlib' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script, study], cwd=ROOT, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

@@ -2,7 +2,6 @@ import pytest
 
 from coupled.cli.analyze import main as cli
 from coupled.cli.analyze.show import parting
-from coupled.display.side_by_side import side_by_side
 from coupled.graders.protocol import Grade
 from tests.fixtures.paths import FIXTURES
 from tests.fixtures.studies import make_questions, write_study
@@ -41,7 +40,7 @@ def test_responses_stand_side_by_side_marked_where_they_part(tmp_path, show):
         tmp_path, texts, 1, 1, ["coupled"], respond=lambda run, _: (texts[run.model], Grade(None, 0.0))
     )
     lines = [[cell.strip() for cell in line.split("|")] for line in show(tmp_path).splitlines()]
-    assert ["a", "b", "c"] in lines and ["no answer, score 0"] * 3 in lines
+    assert ["a", "b", "c"] in lines and ["wrong · no answer found"] * 3 in lines
     assert ["It is »twelve. Done", "It is twelve. »Over", "It is »twenty"] in lines
 
 
@@ -65,7 +64,7 @@ def test_terminal_escapes_stay_text(tmp_path, show):
 
 def test_options_and_exact_probabilities_are_shown(show):
     out = show(FIXTURES / "study-v1", "--where", "mode=exact", "--limit", 1)
-    assert "  B. None" in out and "A 0.5000" in out
+    assert "  B. None" in out and "A: 50.0%" in out
 
 
 def test_a_table_needs_responses(tmp_path, show):
@@ -75,12 +74,3 @@ def test_a_table_needs_responses(tmp_path, show):
     assert "no responses" in show(tmp_path / "exported.csv", status=2)
     (tmp_path / "own.csv").write_text("model,question_id,score,response\na,1,1,first\na,1,,second\n")
     assert "seed 1\na\n" in show(tmp_path / "own.csv")
-
-
-def test_columns_keep_their_width_and_all_of_their_text():
-    texts = ["宽" * 30, "x" * 60 + " and some words", "short"]
-    lines = list(side_by_side([(name, text, "") for name, text in zip("abc", texts, strict=True)], 51))
-    paired = [line.split(" |") for line in lines if "|" in line]
-    assert {len(left) + left.count("宽") for left, _ in paired} == {24}
-    assert "".join(right for _, right in paired[2:]).replace(" ", "") == texts[1].replace(" ", "")
-    assert "".join(lines).count("宽") == 30 and lines[-3:] == ["c", "-" * 24, "short"]

@@ -7,15 +7,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare import tables
 from coupled.analysis.compare.score_grid import Grid, Pair
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
-from coupled.display.blocks import Block, Figure, Heading, Section, Table, Text
+from coupled.display.blocks import Block, Figure, Heading, Section, Text
+from coupled.display.columns import Columns, Numbers, tabulate
 from coupled.display.units import Units, factor, share, shares
+from coupled.records.mode import Mode
 from coupled.stats.seeds import per_question, within
 from coupled.stats.variance import covariances, split_variance
 
-COUPLED, INDEPENDENT = style.MODE_COLOURS["coupled"], style.MODE_COLOURS["independent"]
+COUPLED, INDEPENDENT = style.MODE_COLOURS[Mode.COUPLED], style.MODE_COLOURS[Mode.INDEPENDENT]
 
 
 def build(view: View) -> list[Section]:
@@ -37,28 +40,25 @@ def build(view: View) -> list[Section]:
     if len(pairs) > 1:
         blocks.append(_savings(pairs, view.units))
     blocks.append(
-        Table("savings", _table(pairs, view.units), "The saving for each pair", data=pairs, folded=True)
+        tabulate("savings", _table(pairs, view.units), pairs, "The saving for each pair", folded=True)
     )
     if len(pairs) > 1:
         blocks.append(Heading(f"The pair that gained most: {pair.a} and {pair.b}"))
-    apart = _independent_pair(view.result("independent"), result.grid, pair)
+    apart = _independent_pair(view.result(Mode.INDEPENDENT), result.grid, pair)
     blocks.append(_spread(pair, apart))
     if best["questions"] > 1:
         blocks.append(_error_curves(pair, apart, view.units))
     return [Section("What coupling saved", blocks, view.title)]
 
 
-def _table(pairs: pd.DataFrame, units: Units) -> pd.DataFrame:
-    rows = list(pairs.itertuples())
-    return pd.DataFrame(
-        {
-            "Model": pairs["a"].tolist(),
-            "Against": pairs["b"].tolist(),
-            "Sampling variance removed": [share(r.saved) for r in rows],
-            units.interval: [shares(r.saved_low, r.saved_high) for r in rows],
-            "Samples needed without": [f"{factor(r.saved)}×" if r.saved < 1 else None for r in rows],
-        }
-    )
+def _table(pairs: pd.DataFrame, units: Units) -> Columns:
+    return tables.names(pairs) | {
+        "Sampling variance removed": Numbers(share, pairs["saved"]),
+        units.interval: Numbers(shares, pairs["saved_low"], pairs["saved_high"]),
+        "Samples needed without": Numbers(
+            lambda saved: f"{factor(saved)}×" if saved < 1 else None, pairs["saved"]
+        ),
+    }
 
 
 def _independent_pair(result: Result | None, grid: Grid, pair: Pair) -> Pair | None:

@@ -1,16 +1,20 @@
 """Which models differ, by how much, and how sure that is."""
 
+from itertools import cycle
+
 import numpy as np
-import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare import tables
+from coupled.analysis.compare.estimators import PAIRED
 from coupled.analysis.compare.views import View
 from coupled.display import forest, style
-from coupled.display.blocks import Block, Figure, Section, Table, Text
-from coupled.display.units import Units, p_value
+from coupled.display.blocks import Block, Figure, Section, Text
+from coupled.display.columns import tabulate
 
 LABELLED = 12  # models up to which the matrix has room for numbers
+MARKS = ((style.BLUE, "o"), (style.GREEN, "D"), (style.PURPLE, "s"))  # of the estimators
 COLOURS = LinearSegmentedColormap.from_list(  # with no white, so that the smallest clear gap has a tint
     "gaps", [(0, style.VERMILION), (0.5, "#fbe9dc"), (0.5, "#dcecf5"), (1, style.BLUE)]
 )
@@ -30,62 +34,37 @@ def build(view: View) -> list[Section]:
         blocks.append(_forest(view))
     if view.request.baseline is None and len(main.models) > 2:
         blocks.append(_matrix(view))
-    blocks.append(
-        Table(
-            "differences",
-            table(main.pairs, units),
-            "Every difference, with its errors and its p-value",
-            data=main.pairs,
-            folded=len(main.pairs) > 10,
-        )
+    caption, shown = (
+        "Every difference, with its errors and its p-value",
+        tables.differences(main.pairs, units),
     )
-    blocks += [
-        Table(
-            f"differences-{r.mode}",
-            table(r.pairs, units),
-            f"Differences in {r.mode} mode",
-            data=r.pairs,
-            folded=True,
-        )
-        for r in view.results[1:]
-        if len(r.pairs)
-    ]
+    blocks.append(tabulate("differences", shown, main.pairs, caption, folded=len(main.pairs) > 10))
+    for result in view.results[1:]:
+        if len(result.pairs):
+            caption, shown = f"Differences in {result.mode} mode", tables.differences(result.pairs, units)
+            blocks.append(tabulate(f"differences-{result.mode}", shown, result.pairs, caption, folded=True))
     return [Section("Differences", blocks, view.title)]
-
-
-def table(pairs: pd.DataFrame, units: Units) -> pd.DataFrame:
-    """Rows of `compare`, for reading."""
-    rows = list(pairs.itertuples())
-    shown = {"Model": pairs["a"].tolist(), "Against": pairs["b"].tolist()}
-    if (pairs["estimator"] != "paired").any():
-        shown["Estimator"] = pairs["estimator"].tolist()
-    shown[f"Difference{units.gap_unit}"] = [units.gap(r.diff) for r in rows]
-    shown[units.interval] = [units.gaps(r.ci_low, r.ci_high) for r in rows]
-    shown["Standard error"] = [units.gap(r.se, "") for r in rows]
-    if pairs["se_sampling"].notna().any():
-        shown["Error on a rerun"] = [units.gap(r.se_sampling, "") for r in rows]
-    shown["Adjusted p"] = [p_value(r.p_adjusted) for r in rows]
-    shown["Verdict"] = [wording.verdict(r, units.level) for r in rows]
-    return pd.DataFrame(shown)
 
 
 def _forest(view: View) -> Figure:
     pairs, units = view.key_pairs.head(forest.LINES), view.units
-    crossed = pairs[["a", "b"]].merge(view.main.crossed, how="left")
-    with_cross = crossed["diff"].notna().any()
-    series = [(pairs, "paired", style.BLUE, "o", -0.16 * with_cross)]
-    series += [(crossed, "cross-scored", style.GREEN, "D", 0.16)] if with_cross else []
+    series = {PAIRED: pairs}
+    for estimator, own in view.main.further.items():
+        if (rows := pairs[["a", "b"]].merge(own, how="left"))["diff"].notna().any():
+            series[estimator] = rows
+    further = len(series) - 1
     names = [forest.pair_name(row.a, row.b) for row in pairs.itertuples()]
-    with forest.lines(names, spacing=0.27 + 0.13 * with_cross) as (figure, axes):
+    with forest.lines(names, spacing=0.27 + 0.13 * further) as (figure, axes):
         axes.axvline(0, color=style.INK, linewidth=0.8)
-        for rows, name, colour, marker, shift in series:
+        for (at, (estimator, rows)), (colour, marker) in zip(enumerate(series.items()), cycle(MARKS)):
+            shift = (at - further / 2) * 0.64 / len(series)
             spans = rows[["diff", "ci_low", "ci_high"]].to_numpy(float).T * units.factor
             line, clear = np.arange(len(rows)) + shift, rows["clear"].eq(True).to_numpy()
             marks = {"color": colour, "marker": marker}
-            forest.estimates(axes, line[clear], *spans[:, clear], label=name, **marks)
+            forest.estimates(axes, line[clear], *spans[:, clear], label=estimator.label, **marks)
             forest.estimates(axes, line[~clear], *spans[:, ~clear], markerfacecolor="white", **marks)
         axes.set_xlabel(wording.axis_label(view, f"Difference in score{units.gap_unit}"))
-        if with_cross:
+        if further:
             forest.legend(figure, axes)
     if view.request.baseline is not None:
         which = "Each model minus the baseline"

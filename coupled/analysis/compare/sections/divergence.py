@@ -1,19 +1,24 @@
 """How alike cross-scored models are token by token, and what cross-scoring gained."""
 
-import numpy as np
-import pandas as pd
+from dataclasses import replace
 
+import numpy as np
+
+from coupled.analysis.compare import tables
+from coupled.analysis.compare.cross_estimate import partings
+from coupled.analysis.compare.estimators import CROSS, PAIRED
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
-from coupled.display.blocks import Block, Figure, Section, Table, Text
+from coupled.display.blocks import Block, Figure, Section, Text
+from coupled.display.columns import Columns, Numbers, tabulate
 from coupled.display.units import Units, share, shares
 
 
 def build(view: View) -> list[Section]:
-    result = next((result for result in view.results if len(result.crossed)), None)
+    result = next((result for result in view.results if CROSS in result.further), None)
     if result is None:
         return []
-    crossed = result.crossed
+    crossed = result.by(CROSS)
     blocks: list[Block] = [
         Text(
             "Coupling stops helping at the first token where two responses part. Cross-scoring goes on: "
@@ -23,48 +28,34 @@ def build(view: View) -> list[Section]:
     ]
     if crossed["saved"].notna().any():
         caption = "The share of the sampling variance that each estimator removed, against independent runs."
-        blocks.append(Table("cross-savings", _savings(result, view.units), caption))
+        blocks.append(
+            replace(tabulate("cross-savings", _savings(result, view.units), crossed, caption), data=None)
+        )
     caption = (
         "Measured along the responses of the model under Against. KL is the divergence of the first model "
         "from it, in nats. First divergence is the median number of tokens in common, among the responses "
         "that part. A flip is a sample that one model got right and the other wrong."
     )
-    blocks.append(Table("divergence", _closeness(crossed), caption, data=crossed))
+    blocks.append(tabulate("divergence", tables.closeness(crossed), crossed, caption))
     if crossed["identical"].notna().any():
         blocks.append(_figure(result))
     return [Section("Where the models part", blocks, view.title)]
 
 
-def _savings(result: Result, units: Units) -> pd.DataFrame:
-    rows = list(result.crossed.merge(result.paired, on=["a", "b"], suffixes=("", "_paired")).itertuples())
-    return pd.DataFrame(
-        {
-            "Model": [r.a for r in rows],
-            "Against": [r.b for r in rows],
-            "Paired": [share(r.saved_paired) for r in rows],
-            f"Paired, {units.interval}": [shares(r.saved_low_paired, r.saved_high_paired) for r in rows],
-            "Cross-scored": [share(r.saved) for r in rows],
-            f"Cross-scored, {units.interval}": [shares(r.saved_low, r.saved_high) for r in rows],
-        }
-    )
-
-
-def _closeness(crossed: pd.DataFrame) -> pd.DataFrame:
-    percent = Units().score
-    shown = crossed[["a", "b"]].set_axis(["Model", "Against"], axis="columns")
-    shown["KL per token"] = crossed["kl_per_token"].map(lambda kl: f"{kl:.2g}", na_action="ignore")
-    shown["Same top token"] = crossed["top_token_agreement"].map(percent)
-    shown["Identical responses"] = crossed["identical"].map(percent)
-    shown["First divergence"] = crossed["first_divergence"].map("{:g}".format, na_action="ignore")
-    shown["Flips to right"] = crossed["flips_up"].map(percent)
-    shown["Flips to wrong"] = crossed["flips_down"].map(percent)
-    return shown
+def _savings(result: Result, units: Units) -> Columns:
+    pairs = result.by(CROSS)[["a", "b"]]
+    columns = tables.names(pairs)
+    for estimator in (PAIRED, *result.further):
+        own, heading = pairs.merge(result.by(estimator), how="left"), estimator.label.capitalize()
+        columns[heading] = Numbers(share, own["saved"])
+        columns[f"{heading}, {units.interval}"] = Numbers(shares, own["saved_low"], own["saved_high"])
+    return columns
 
 
 def _figure(result: Result) -> Figure:
-    known = result.crossed.dropna(subset="identical")
+    known = result.by(CROSS).dropna(subset="identical")
     pairs = known.head(len(style.PALETTE))
-    parted = [_parted(result, row.a, row.b) for row in pairs.itertuples()]
+    parted = [partings(result.grid, result.grid.pair(row.a, row.b)) for row in pairs.itertuples()]
     last = max(np.nanmax(each, initial=0) for each in parted) + 2
     tokens = np.unique(np.linspace(0, last, 300).round())
     with style.figure(2.9 + 0.2 * len(pairs)) as (figure, axes):
@@ -80,12 +71,4 @@ def _figure(result: Result) -> Figure:
         style.percent_ticks(axes.yaxis)
         figure.legend(loc="outside upper left")
     caption = "The share of paired responses that differ within their first so many tokens."
-    if len(known) > len(pairs):
-        caption += f" Shown are the first {len(pairs)} of {len(known)} pairs."
-    return Figure("divergence", figure, caption)
-
-
-def _parted(result: Result, a: str, b: str) -> np.ndarray:
-    grid = result.grid
-    places = np.fmin(grid.values(f"parted_from.{a}", b), grid.values(f"parted_from.{b}", a))
-    return places[~np.isnan(grid.pair(a, b).difference)]
+    return Figure("divergence", figure, caption + forest.only_first(len(known), "pairs", len(pairs)))

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from coupled.analysis.compare import sentences as wording
+from coupled.analysis.compare import tables
 from coupled.analysis.compare.differences import compare
+from coupled.analysis.compare.estimators import PAIRED
 from coupled.analysis.compare.scores import scores
-from coupled.analysis.compare.sections import differences
-from coupled.analysis.compare.sections.scores import board
 from coupled.analysis.compare.views import View
 from coupled.display.blocks import Block, Bullets, Section, Table, Text
+from coupled.display.columns import tabulate
 from coupled.records.errors import collect_notes
 from coupled.records.wording import counted
 from coupled.store.rows import TEXT
@@ -31,11 +32,12 @@ def _build(view: View) -> list[Section]:
     wide = table.pivot(index="subject", columns="model", values="score")[view.main.models].map(units.score)
     wide.insert(0, "Questions", table.groupby("subject")["questions"].max(), allow_duplicates=True)
     wide.insert(0, "Subject", [name or "(none)" for name in wide.index], allow_duplicates=True)
-    long = board(table, units)
-    long.insert(0, "Subject", [name or "(none)" for name in table["subject"]])
+    caption, long = "Each of these scores with its interval", tables.board(table, units)
     by_subject: list[Block] = [
-        Table("subjects", wide, "Scores by subject", data=table, folded=subjects > 15),
-        Table("subject-intervals", long, "Each of these scores with its interval", data=table, folded=True),
+        Table(
+            "subjects", wide, "Scores by subject", data=table, folded=subjects > 15, numeric=view.main.models
+        ),
+        tabulate("subject-intervals", long, table, caption, folded=True, by=["subject"]),
     ]
     blocks = by_subject
     if subjects * len(view.main.paired) > COMPARISONS:
@@ -55,7 +57,7 @@ def _rows(view: View) -> pd.DataFrame:
 
 def _differences(view: View, pairs: pd.DataFrame, by_subject: list[Block]) -> list[Block]:
     pairs = pairs.assign(clear=pairs["p_adjusted"] < 1 - view.units.level).sort_values("p", kind="stable")
-    paired = pairs[pairs["estimator"] == "paired"]
+    paired = pairs[pairs["estimator"] == PAIRED.name]
     clear = paired[paired["clear"]]
     overall = {frozenset((row.a, row.b)): row for row in view.main.paired.itertuples()}
 
@@ -73,7 +75,5 @@ def _differences(view: View, pairs: pd.DataFrame, by_subject: list[Block]) -> li
         blocks += [Text(f"{text} The overall result hides {len(surprises):,} of them:"), Bullets(sentences)]
     else:
         blocks.append(Text(text + (" Each agrees with the overall result." if len(clear) else "")))
-    shown = differences.table(pairs, view.units)
-    shown.insert(0, "Subject", [name or "(none)" for name in pairs["subject"]])
-    caption = "Differences by subject, surest first"
-    return [*blocks, *by_subject, Table("subject-differences", shown, caption, data=pairs, folded=True)]
+    caption, shown = "Differences by subject, surest first", tables.differences(pairs, view.units)
+    return [*blocks, *by_subject, tabulate("subject-differences", shown, pairs, caption, True, ["subject"])]

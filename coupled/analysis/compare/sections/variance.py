@@ -6,18 +6,21 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from coupled.analysis.compare import tables
 from coupled.analysis.compare.variance import greedy_table, single_seed_scores, variance_table
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
-from coupled.display.blocks import Block, Figure, Heading, Section, Table, Text
+from coupled.display.blocks import Block, Figure, Heading, Section, Text
+from coupled.display.columns import Columns, Numbers, tabulate
 from coupled.display.units import Units, listed, p_value, share
+from coupled.records.mode import Mode
 from coupled.stats.multiple import holm
 
 PANELS = 12
 
 
 def build(view: View) -> list[Section]:
-    sampled = next((result for result in view.results if result.mode not in ("greedy", "exact")), None)
+    sampled = next((result for result in view.results if result.mode not in (Mode.GREEDY, Mode.EXACT)), None)
     blocks: list[Block] = []
     split = pd.DataFrame() if sampled is None else _in_order(variance_table(sampled.grid), sampled)
     if sampled is not None and len(split):
@@ -25,11 +28,11 @@ def build(view: View) -> list[Section]:
         if split["within"].any():
             shown = _split_table(split, view.units)
             blocks.append(_split_figure(sampled, split, view.units))
-            blocks.append(Table("variance", shown, "The variance split", data=split, folded=True))
-    graded = sampled if len(split) else view.result("exact")
+            blocks.append(tabulate("variance", shown, split, "The variance split", folded=True))
+    graded = sampled if len(split) else view.result(Mode.EXACT)
     if graded is not None:
         blocks += [Heading("How steady the questions are"), _difficulty(graded, view.units)]
-    if sampled is not None and (greedy := view.result("greedy")) is not None:
+    if sampled is not None and (greedy := view.result(Mode.GREEDY)) is not None:
         blocks += _greedy(view, sampled, greedy)
     return [Section("How much is luck", blocks, view.title)] if blocks else []
 
@@ -60,19 +63,16 @@ def _finding(split: pd.DataFrame, units: Units) -> str:
     return text
 
 
-def _split_table(split: pd.DataFrame, units: Units) -> pd.DataFrame:
-    rows = list(split.itertuples())
-    return pd.DataFrame(
-        {
-            "Model": split["model"],
-            "Seeds": split["seeds"],
-            "Variance within a question": [f"{r.within:.4f}" for r in rows],
-            "Variance between questions": [f"{max(r.between, 0):.4f}" for r in rows],
-            "Sampling's share of the score's variance": [share(r.seed_share) for r in rows],
-            "Single seeds scored": [units.scores(r.seed_low, r.seed_high) for r in rows],
-            f"Their standard deviation{units.gap_unit}": [units.gap(r.seed_sd, "") for r in rows],
-        }
-    )
+def _split_table(split: pd.DataFrame, units: Units) -> Columns:
+    return {
+        "Model": split["model"],
+        "Seeds": split["seeds"],
+        "Variance within a question": Numbers("{:.4f}".format, split["within"]),
+        "Variance between questions": Numbers("{:.4f}".format, split["between"].clip(lower=0)),
+        "Sampling's share of the score's variance": Numbers(share, split["seed_share"]),
+        "Single seeds scored": Numbers(units.scores, split["seed_low"], split["seed_high"]),
+        f"Their standard deviation{units.gap_unit}": Numbers(units.size, split["seed_sd"]),
+    }
 
 
 def _split_figure(result: Result, split: pd.DataFrame, units: Units) -> Figure:
@@ -127,11 +127,9 @@ def _difficulty(result: Result, units: Units) -> Figure:
             "P(correct)" if units.percent and grid.sign > 0 else "Mean score of a question", fontsize=9.5
         )
         figure.supylabel("Share of questions", fontsize=9.5)
-    what = "exact chance of a right answer" if result.mode == "exact" else "mean score over its seeds"
+    what = "exact chance of a right answer" if result.mode == Mode.EXACT else "mean score over its seeds"
     caption = f"Each question's {what}. At either end the model is steady; in between, the seed decides."
-    if len(result.models) > PANELS:
-        caption += f" Shown are the first {PANELS} of {len(result.models):,} models."
-    return Figure("p-correct", figure, caption)
+    return Figure("p-correct", figure, caption + forest.only_first(len(result.models), "models", PANELS))
 
 
 def _even_steps(seeds: int) -> int:
@@ -155,21 +153,15 @@ def _greedy(view: View, sampled: Result, greedy: Result) -> list[Block]:
     text = (
         f"The greedy score is {found}." if found else "No greedy score differs clearly from the sampled one."
     )
-    rows = list(table.itertuples())
     shown = {
         "Model": table["model"],
-        "Greedy": [units.score(r.greedy) for r in rows],
-        "Sampled": [units.score(r.sampled) for r in rows],
-        f"Difference{units.gap_unit}": [units.gap(r.diff) for r in rows],
-        units.interval: [units.gaps(r.ci_low, r.ci_high) for r in rows],
-        "Adjusted p": [p_value(r.p_adjusted) for r in rows],
+        "Greedy": Numbers(units.score, table["greedy"]),
+        "Sampled": Numbers(units.score, table["sampled"]),
+        **tables.gaps(table, units),
+        "Adjusted p": Numbers(p_value, table["p_adjusted"]),
     }
     settings = [result.grid.setting["sampling"] for result in (greedy, sampled)]
     caption = "On the questions that have both."
     if settings[0] != settings[1]:
         caption += f" Greedy ran with {settings[0]}, and sampling with {settings[1]}."
-    return [
-        Heading("Greedy against sampled"),
-        Text(text),
-        Table("greedy", pd.DataFrame(shown), caption, data=table),
-    ]
+    return [Heading("Greedy against sampled"), Text(text), tabulate("greedy", shown, table, caption)]
