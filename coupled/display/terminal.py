@@ -15,7 +15,7 @@ import rich.table
 import rich.text
 from rich.console import Console, RenderableType
 
-from coupled.display.blocks import Block, Bullets, Caution, Heading, Panel, Table, Text
+from coupled.display.blocks import Block, Bullets, Caution, Heading, Panel, Section, Table, Text
 from coupled.display.escape import one_line, plain
 from coupled.display.table_text import cells
 
@@ -65,6 +65,11 @@ def print_blocks(blocks: Iterable[Block]) -> None:
                 _print_cells(*cells(block))
                 if caption:
                     _print_prose(caption, "dim")
+
+
+def print_sections(sections: Iterable[Section]) -> None:
+    for section in sections:
+        print_blocks([Heading(": ".join(filter(None, [section.part, section.title]))), *section.blocks])
 
 
 def print_table(frame: "pd.DataFrame") -> None:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from coupled.records.digest import digest
-from coupled.records.generation import Response
 from coupled.records.question import Question
 from coupled.records.sampling import NOISE_VERSION, Sampling
 
@@ -116,10 +115,6 @@ class Sample:
     thinking_open: bool = False
     label_probabilities: list[float] = field(default_factory=list, hash=False)  # in the order shown
     seconds: float = 0.0  # its share of the job's time
-
-    @classmethod
-    def of(cls, run: str, question_id: str, prompt_hash: str, response: Response, seconds: float) -> "Sample":
-        return cls(run, question_id, prompt_hash, **vars(response), seconds=seconds)
 
     @cached_property
     def id(self) -> int:

@@ -5,6 +5,7 @@ was asked for and is not there is a gap. The engine ends short responses first, 
 a run is no fair sample, and a study with a gap gets no verdict.
 """
 
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -98,11 +99,12 @@ def any_weights(where: Where) -> Where:
 
 def _note_gaps(source: str, kind: str, runs: Sequence[Run]) -> None:
     what = counted(len(runs), {UNPLANNED: "variant", REPLACED: "run"}.get(kind, "unfinished run"))
+    models = sorted({run.model for run in runs})
     cure = "Run the same sweep again, or give them up with `analyze.py retire`."
     if kind == REPLACED:
-        old = ",".join(sorted({run.weights for run in runs}))
-        cure = f"Give them up with `analyze.py retire {source} --where weights={old}`."
-    note(f"{source} has {what} ({listing(sorted({run.model for run in runs}))}), with {_WORDS[kind]}. {cure}")
+        old = "weights=" + ",".join(sorted({run.weights for run in runs}))
+        cure = f"Give them up with `analyze.py retire {shlex.join([source, *models, '--where', old])}`."
+    note(f"{source} has {what} ({listing(models)}), with {_WORDS[kind]}. {cure}")
 
 
 def describe_gaps(gaps: Collection[Gap]) -> str:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from math import inf
 from typing import Any
 
 from coupled.records.runs import Run
@@ -44,20 +43,22 @@ def read_asked(store: Store) -> list[Asked]:
     latest = {key: len(requests[key][-1]) if requests[key] else runs[key].questions for key in runs}
     lowered = [key for key in runs if max([len(ever[key]), *limits[key]]) > latest[key]]
     done = store.done(lowered) if lowered else {}
-    present, facts = _present(store), store.facts()
+    questions = store.read("questions", ["dataset", "question_id", "retired"]).to_pandas()
+    questions = questions.drop_duplicates(["dataset", "question_id"], keep="last")
+    retired, facts = questions["dataset"][questions["retired"]].value_counts(), store.facts()
+    present = questions[~questions["retired"]].groupby("dataset")["question_id"].agg(frozenset)
     for key, run in runs.items():
-        live = present.get(run.dataset, frozenset())
-        samples = len(within(ever[key], live)) if requests[key] else min(run.questions, len(live) or inf)
+        live, count = present.get(run.dataset, frozenset()), 0 if requests[key] else run.questions
+        owed = within(ever[key], live)
         if key in done:
             have = live.intersection(done[key])
-            samples = (
-                len(_owed([within(ids, live) for ids in requests[key]], have)) if requests[key] else samples
-            )
-            # Format 1 kept only the number of questions that each sweep asked for.
+            owed = _owed([within(ids, live) for ids in requests[key]], have) if requests[key] else owed
             if max(limits[key], default=0) > len(ever[key]) and len(have) not in limits[key]:
-                samples = max(samples, min(max(limits[key]), len(live)))
+                count = max(limits[key])
+        # Format 1 kept only how many questions a sweep asked for. Some may have left the source since.
+        samples = max(len(owed), min(count, len(live)), count - int(retired.get(run.dataset, 0)))
         grader = _wanted_grader(facts.get(run.dataset, {}))
-        asked[key] = replace(asked[key], samples=int(samples), grader=grader, questions=ever[key] or None)
+        asked[key] = replace(asked[key], samples=samples, grader=grader, questions=ever[key] or None)
     return list(asked.values())
 
 
@@ -65,14 +66,6 @@ def _owed(requests: Sequence[Ids], have: Ids) -> Ids:
     """The latest request, and each earlier one that has begun: what it left is no fair sample."""
     settled = requests[-1].union(*(ids for ids in requests if ids <= have))
     return settled.union(*(ids for ids in requests if (ids & have) - settled))
-
-
-def _present(store: Store) -> dict[str, Ids]:
-    """By dataset, the stored questions that its source still has."""
-    questions = store.read("questions", ["dataset", "question_id", "retired"]).to_pandas()
-    questions = questions.drop_duplicates(["dataset", "question_id"], keep="last")
-    live = questions[~questions["retired"]]
-    return {str(name): frozenset(own.tolist()) for name, own in live.groupby("dataset")["question_id"]}
 
 
 def ask(

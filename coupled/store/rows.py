@@ -42,7 +42,9 @@ NUMBERS = (
     "lower_is_better",
     "samples_asked",
 )
-CROSS = ("logprob_under.", "agree_under.", "parted_from.", "seconds_under.")
+LOGPROB_UNDER, AGREE_UNDER = "logprob_under.", "agree_under."  # a model's name ends each of these
+PARTED_FROM, SECONDS_UNDER = "parted_from.", "seconds_under."
+CROSS = (LOGPROB_UNDER, AGREE_UNDER, PARTED_FROM, SECONDS_UNDER)
 TEXT = ("passage", "question", "options", "target", "response", "probabilities")
 
 

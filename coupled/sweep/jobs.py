@@ -4,8 +4,8 @@ The file holds the prompts themselves, so a worker needs neither the dataset nor
 """
 
 import gzip
-import json
 import math
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from coupled.records.generation import EngineOptions, Prompt, Variant
 from coupled.records.question import Question
 from coupled.records.runs import CrossScore, Run
 
-JOB_FILE = "job.json.gz"
+JOB_FILE = "job.pickle.gz"
 
 
 @dataclass(frozen=True)
@@ -100,30 +100,9 @@ def _split(job: Job, count: int) -> list[Job]:
 
 
 def write_job(job: Job, path: Path) -> None:
-    text = json.dumps(
-        job, default=lambda record: {name: getattr(record, name) for name in record.__match_args__}
-    )
-    write_atomic(path, gzip.compress(text.encode(), compresslevel=1))
+    write_atomic(path, gzip.compress(pickle.dumps(job), compresslevel=1))
 
 
 def read_job(path: Path) -> Job:
-    job = json.loads(gzip.decompress(path.read_bytes()))
-    records = {
-        "variant": Variant(**job["variant"]),
-        "engine": EngineOptions(**job["engine"]),
-        "runs": {key: Run.from_dict(run) for key, run in job["runs"].items()},
-        "items": [_item(**item) for item in job["items"]],
-    }
-    return Job(**job | records)
-
-
-def _item(
-    question: dict[str, Any], prompt: dict[str, Any], prompt_hash: str, runs: list[str], forced: list[Any]
-) -> PromptWork:
-    return PromptWork(
-        Question(options=tuple(question.pop("options")), **question),
-        Prompt(tuple(map(tuple, prompt["messages"])), prompt["text"], tuple(prompt["stop"])),
-        prompt_hash,
-        runs,
-        [ScoringTask(**each) for each in forced],
-    )
+    """Only ever of a file that the running sweep has just written."""
+    return pickle.loads(gzip.decompress(path.read_bytes()))

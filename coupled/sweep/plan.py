@@ -7,9 +7,8 @@ from functools import cache
 from coupled.engines import checkpoint, hardware
 from coupled.graders.registry import check_questions
 from coupled.records.errors import UserError, note
-from coupled.records.generation import EngineOptions, Prompt
+from coupled.records.generation import EngineOptions
 from coupled.records.mode import Mode
-from coupled.records.question import Question
 from coupled.records.runs import Run
 from coupled.store.folder import Store
 from coupled.store.grading import ask_grader
@@ -50,8 +49,7 @@ def make_plan(cells: Sequence[Cell], store: Store, where: str) -> Plan:
     if where == "cpu":  # nvidia-smi lists no GPU, so torch must know of one
         for options in {cell.engine for cell in cells if cell.engine.device == "cuda"}:
             hardware.resolve_device(options)
-    if pins is None:
-        pins = pin_all(store, cells)
+    pins = pins or pin_all(store, cells)
 
     @cache
     def resolved(options: EngineOptions) -> EngineOptions:
@@ -118,7 +116,7 @@ def generation_jobs(plan: Plan, store: Store) -> list[Job]:
 
 
 def _prompts(task: Task, fmt: PromptFormat) -> dict[str, PromptWork]:
-    prompts: list[tuple[Question, Prompt]] = [(q, task.render(q, fmt)) for q in task.questions]
+    prompts = [(question, task.render(question, fmt)) for question in task.questions]
     return {question.id: PromptWork(question, prompt, prompt_hash(prompt)) for question, prompt in prompts}
 
 
@@ -147,6 +145,6 @@ def _check_exact(task: Task, formats: Sequence[PromptFormat]) -> None:
         )
     if any(fmt.template.startswith("cot") for fmt in formats):
         note(
-            f"mode=exact looks at a reply's first token, but the prompts of {task.name} ask for the working "
+            f"mode=exact looks at a reply's first token, but the prompts of {task.name} ask for reasoning "
             "first. Add prompt.template=bare."
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from coupled.engines.protocol import Engine, engine_kind
 from coupled.engines.watch import Watch
@@ -16,7 +17,7 @@ from coupled.records.runs import CrossScore, Run, Sample
 from coupled.records.sampling import COUPLED_STREAM
 from coupled.store.folder import Store
 from coupled.store.grading import BackgroundGrader
-from coupled.sweep.jobs import Job, PromptWork, ScoringTask, read_job
+from coupled.sweep.jobs import Job, PromptWork, read_job
 from coupled.sweep.saver import Saver
 from coupled.sweep.status import LOG_FILE, Status, write_status
 from coupled.tasks.formats import PromptFormat, present
@@ -102,17 +103,19 @@ def _make_samples(job: Job, engine: Engine, watch: Watch, store: Store, report: 
 
 
 def _responses(job: Job, engine: Engine) -> Iterator[Sample]:
-    work = [
-        (item, [job.runs[key] for key in item.runs if job.runs[key].mode != Mode.EXACT]) for item in job.items
-    ]
-    work = [(item, runs) for item, runs in work if runs]
+    work = [(item, runs) for item in job.items if (runs := _runs(job, item, exact=False))]
     results = engine.generate(
         [Request(item.question.id, item.prompt, tuple(map(_draw, runs))) for item, runs in work]
     )
-    return (
-        Sample.of(work[index][1][draw].key, work[index][0].question.id, work[index][0].prompt_hash, made, 0.0)
-        for index, draw, made in results
-    )
+    return (_sample(work[i][0], work[i][1][draw], **vars(made)) for i, draw, made in results)
+
+
+def _runs(job: Job, item: PromptWork, exact: bool) -> list[Run]:
+    return [job.runs[key] for key in item.runs if (job.runs[key].mode == Mode.EXACT) == exact]
+
+
+def _sample(item: PromptWork, run: Run, **content: Any) -> Sample:
+    return Sample(run.key, item.question.id, item.prompt_hash, **content)
 
 
 def _draw(run: Run) -> Draw:
@@ -120,18 +123,13 @@ def _draw(run: Run) -> Draw:
 
 
 def _label_probabilities(job: Job, engine: Engine) -> Iterator[Sample]:
-    work = [
-        (item, job.runs[key]) for item in job.items for key in item.runs if job.runs[key].mode == Mode.EXACT
-    ]
+    work = [(item, run) for item in job.items for run in _runs(job, item, exact=True)]
     if not work:
         return iter(())
     results = engine.label_probabilities(
         [LabelRequest(item.question.id, item.prompt, run.sampling, *_shown(item, run)) for item, run in work]
     )
-    return (
-        Sample(work[i][1].key, work[i][0].question.id, work[i][0].prompt_hash, label_probabilities=chances)
-        for i, chances in results
-    )
+    return (_sample(*work[i], label_probabilities=chances) for i, chances in results)
 
 
 def _shown(item: PromptWork, run: Run) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -143,9 +141,7 @@ def _shown(item: PromptWork, run: Run) -> tuple[tuple[str, ...], tuple[str, ...]
 def _make_cross_scores(job: Job, engine: Engine, watch: Watch, store: Store, report: Report) -> None:
     requests, waiting = [], []
     for item in job.items:
-        alike: dict[Continuation, list[ScoringTask]] = defaultdict(
-            list
-        )  # one pass serves every seed with a text
+        alike = defaultdict(list)  # one pass serves every seed with a text
         for task in item.forced:
             alike[Continuation(job.runs[task.scorer].sampling, tuple(task.token_ids))].append(task)
         if alike:

@@ -28,7 +28,6 @@ from coupled.tracking.publish import (
     last_options,
     remember_options,
 )
-from coupled.tracking.run_file import own_columns
 
 PREVIEW_ROWS = 20
 PREVIEW_CHARACTERS = 2000
@@ -69,7 +68,7 @@ def _pending_runs(store: Store) -> list[PendingRun]:
     for each in asked:
         if each.run.key not in read(False):
             continue
-        run, rows = each.run, own_columns(read(False)[each.run.key]())
+        run, rows = each.run, run_file.own_columns(read(False)[each.run.key]())
         graded = rows["graded"] & (rows["grader"] == each.grader)
         if len(rows) >= each.samples and (each.grader is None or graded.all()):
             content = hashlib.sha256(pd.util.hash_pandas_object(rows, index=False).to_numpy().tobytes())

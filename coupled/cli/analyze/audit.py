@@ -2,7 +2,6 @@
 
 import argparse
 from importlib.util import find_spec
-from pathlib import Path
 
 from coupled.analysis.audit import section
 from coupled.analysis.audit.corrections import correct, movement
@@ -12,8 +11,7 @@ from coupled.analysis.audit.suspects import suspects
 from coupled.analysis.direction import signs
 from coupled.analysis.meanings import sentence_embedder
 from coupled.cli.analyze import options, pages
-from coupled.cli.analyze.sections import print_sections
-from coupled.display.terminal import print_blocks, print_json, print_text
+from coupled.display.terminal import print_blocks, print_json, print_sections, print_text
 from coupled.files.table_io import WRITABLE
 from coupled.records.errors import UserError, note
 
@@ -21,7 +19,7 @@ EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_sources(parser)
+    options.add(parser, "sources", "--where", "--level", "--json")
     add = parser.add_argument
     for flag, default, name, meaning in (
         ("--max-correct", MAX_CORRECT, "P", "flag at or below this"),
@@ -37,16 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write the suspects for review (.csv, .tsv, .jsonl, .parquet) or the map (.html); may repeat",
     )
     add("--corrections", metavar="FILE", help="apply a review, and show how scores and ranks move")
-    options.add_level(parser)
-    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     for path in args.to:
-        if not path.lower().endswith((".html", *WRITABLE)):
-            raise UserError(f"--to takes a name that ends in .html, {', '.join(WRITABLE)}, not {path!r}.")
-        if Path(path).expanduser().resolve() in [Path(name).expanduser().resolve() for name in args.sources]:
-            raise UserError(f"--to would write over the source {path}. Give it another name.")
+        options.check_target(path, (".html", *WRITABLE), args.sources)
     corrections = read_corrections(args.corrections) if args.corrections else None
     with pages.kept_notes() as notes:
         rows = options.load_rows(args, text=True)

@@ -14,16 +14,13 @@ from coupled.store.rows import normalize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_sources(parser)
-    parser.add_argument("--baseline", metavar="MODEL", help="compare each model with this one only")
-    options.add_scoring(parser)
-    options.add_direction(parser)
-    options.add_level(parser)
-    options.add_json(parser)
+    options.add(
+        parser, "sources", "--where", "--baseline", *options.SCORING, "--lower-is-better", "--level", "--json"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    rows = options.scored_rows(args, options.load_rows(args))
+    rows = options.load_rows(args)
     table = compare(rows, args.baseline, args.by, args.level, args.cluster)
     if table.empty:
         raise UserError(

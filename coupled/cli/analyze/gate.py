@@ -19,7 +19,7 @@ OUTCOMES = {  # the first verdict here that any row has decides
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 within the margin, 1 worse by more than it, 2 error, 3 inconclusive."
-    options.add_sources(parser)
+    options.add(parser, "sources", "--where", "--lower-is-better", "--level", "--json")
     parser.add_argument("--baseline", required=True, metavar="MODEL", help="the model to hold the others to")
     parser.add_argument(
         "--margin", type=float, default=0.01, help="the loss of score to tolerate (default: 0.01)"
@@ -30,9 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=PAIRED.name,
         help="cross needs a sweep with cross_score=true (default: paired)",
     )
-    options.add_direction(parser)
-    options.add_level(parser)
-    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -20,12 +20,8 @@ from coupled.tracking.mirror import mirror
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sources",
-        nargs="+",
-        metavar="SOURCE",
-        help="a study folder, or a file whose records have `grader`, `response` and `target`",
-    )
+    taken = "a study folder, or a file whose records have `grader`, `response` and `target`"
+    options.add(parser, "sources", "--json", sources=taken)
     parser.add_argument(
         "--set",
         action="append",
@@ -35,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="change the grader, as in name=regex, timeout=30 or _target_=module.function; may repeat",
     )
     parser.add_argument("--dataset", metavar="NAME", help="grade only this dataset of a study")
-    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -84,9 +79,7 @@ def _shortened(value: Any) -> Any:
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, as in timeout=30, not {text!r}")
+    key, value = options.key_and_value(text)
     if key == "name" or any(isinstance(kind.settings.get(key), str) for kind in kinds().values()):
         return key, value
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from coupled.analysis.judge import account
+from coupled.analysis.judge import account, section
 from coupled.analysis.judge.battles import rank_battles, split_judged
 from coupled.analysis.judge.endpoint import Endpoint
 from coupled.analysis.judge.pairing import pair_up, rows_to_judge
@@ -15,17 +15,16 @@ from coupled.analysis.judge.protocol import SHARES, Judge
 from coupled.analysis.judge.remote import RemoteJudge
 from coupled.analysis.judge.tournament import Tournament
 from coupled.cli.analyze import options
-from coupled.cli.analyze.battles import print_battles
-from coupled.display.terminal import print_json, print_text
+from coupled.display.terminal import print_json, print_sections, print_text
 from coupled.records.errors import UserError
-from coupled.store.folder import MARKER, Store
+from coupled.store.folder import Store, is_study
 from coupled.tracking.mirror import mirror
 
 DEFAULT_JUDGE = "gpt-4o-2024-11-20"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_sources(parser, "a study folder")
+    options.add(parser, "sources", "--where", "--baseline", "--json", sources="a study folder")
     add = parser.add_argument
     add(
         "--judge", metavar="MODEL", help=f"the model to call (default: {DEFAULT_JUDGE}); needs OPENAI_API_KEY"
@@ -33,11 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--base-url", metavar="URL", help="a server with the OpenAI API, as in http://127.0.0.1:8000/v1")
     add("--local", metavar="MODEL", help="judge here, with no key, by this Hugging Face name or folder")
     add("--rubric", metavar="FILE", help="a text file that says what makes a response better")
-    add("--baseline", metavar="MODEL", help="judge each model against this one only")
     add("--max-calls", type=int, metavar="N", help="stop after N calls; 0 shows the cost and makes none")
     add("--max-tokens", type=int, default=2048, metavar="N", help="the longest reply (default: 2048)")
     add("--concurrency", type=int, default=8, metavar="N", help="calls at once (default: 8)")
-    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -59,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(rows.iloc[:0] if judged is None else rank_battles(judged))
     elif judged is not None:
-        print_battles(judged)
+        print_sections(section.build(judged, page=False))
     if tournament.questions_done and (sent := mirror(store)):
         print_text(sent)
     outcomes = tournament.outcomes()
@@ -71,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> None:
-    if len(args.sources) > 1 or not (Path(args.sources[0]).expanduser() / MARKER).exists():
+    if len(args.sources) > 1 or not is_study(args.sources[0]):
         raise UserError(
             "`judge` takes one study folder, the `out` of a sweep, and stores its verdicts there."
         )

@@ -10,14 +10,10 @@ from coupled.display.terminal import print_blocks, print_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With neither --diff nor --margin, both are planned at 0.01."
-    options.add_sources(parser)
-    parser.add_argument("--baseline", metavar="MODEL", help="plan each model against this one only")
+    options.add(parser, "sources", "--where", "--baseline", "--lower-is-better", "--level", "--json")
     parser.add_argument("--diff", type=float, help="a difference in score for `compare` to detect")
     parser.add_argument("--margin", type=float, help="a margin for `gate` to certify")
     parser.add_argument("--power", type=float, default=0.8, help="the chance of success (default: 0.8)")
-    options.add_direction(parser)
-    options.add_level(parser)
-    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

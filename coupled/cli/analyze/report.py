@@ -5,29 +5,30 @@ import os
 from pathlib import Path
 
 from coupled.analysis.compare.views import ReportOptions
-from coupled.cli.analyze import battles, options, pages
+from coupled.cli.analyze import options, pages
 from coupled.display.blocks import Figure, Section, Table
 from coupled.display.html import write_page
 from coupled.display.save import named, numbers, save
 from coupled.display.style import render
 from coupled.display.terminal import print_blocks, print_text
 from coupled.display.units import listed
-from coupled.records.errors import UserError
 from coupled.report.assemble import assemble
 from coupled.stats.intervals import check_level
 from coupled.store.folder import is_study
+from coupled.tracking.publish import log_report
 
 MOST_MODELS = 20  # in a leaderboard on the terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_sources(parser)
+    options.add(
+        parser, "sources", "--where", "--baseline", "--cluster", "--verdict", "--lower-is-better", "--level"
+    )
     parser.add_argument(
         "--to",
         metavar="FILE.html",
         help="default: report.html, in the source if that is one study, else here",
     )
-    parser.add_argument("--baseline", metavar="MODEL", help="compare each model with this one only")
     for name, kinds in (("figures", ("pdf", "svg", "png")), ("tables", ("csv", "md", "tex"))):
         parser.add_argument(
             f"--{name}",
@@ -37,21 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"also save the {name}, in the folder FILE-files; may repeat",
         )
     parser.add_argument("--wandb", action="store_true", help="log the report to the source's wandb group")
-    options.add_cluster(parser)
-    battles.add_verdict(parser)
-    options.add_direction(parser)
-    options.add_level(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     check_level(args.level)
     path = _page_path(args)
     with pages.kept_notes() as notes:
-        rows = battles.read_battle_files(args)
-        if rows is None:
-            rows = options.load_rows(args, text=True)
-        elif args.lower_is_better:
-            raise UserError("--lower-is-better does not apply to battles. Leave it out.")
+        rows = options.rows_or_battles(args, text=True)
         report = assemble(rows, ReportOptions(args.baseline, args.level, args.cluster), args.verdict)
         sections = report.sections(notes, args.sources)
         notes[:] = report.untold(notes, whole_page=False)  # these go on to the terminal
@@ -70,10 +63,8 @@ def _page_path(args: argparse.Namespace) -> Path:
     if args.to is None:
         source = Path(args.sources[0]).expanduser()
         return (source if len(args.sources) == 1 and is_study(source) else Path()) / "report.html"
-    path = Path(args.to).expanduser()
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--to takes the name of an HTML file, as in report.html, not {args.to!r}.")
-    return path
+    options.check_target(args.to, (".html", ".htm"), args.sources)
+    return Path(args.to).expanduser()
 
 
 def _titles(args: argparse.Namespace) -> tuple[str, str]:
@@ -91,8 +82,6 @@ def _titles(args: argparse.Namespace) -> tuple[str, str]:
 
 
 def _log_to_wandb(args: argparse.Namespace, sections: list[Section], page: Path) -> None:
-    from coupled.tracking.publish import log_report  # only --wandb needs it
-
     frames = {f"table-{name}": numbers(table) for name, table in named(sections, Table).items()}
     images = {
         f"figure-{name}": render(block.figure, "png") for name, block in named(sections, Figure).items()

@@ -1,36 +1,27 @@
 """analyze.py retire: take runs out of a study's analysis, and delete nothing."""
 
 import argparse
+from pathlib import Path
 
 from coupled.cli.analyze import options
 from coupled.display.terminal import print_text
 from coupled.records.errors import UserError
+from coupled.records.wording import counted, listing
+from coupled.store.folder import Store
+from coupled.store.ledger import read_asked, set_retired
+from coupled.store.where import select_runs
+from coupled.tracking.mirror import mirror
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A sweep that asks for a retired run brings it back, with that sweep's questions only."
     parser.add_argument("study", metavar="STUDY", help="a study's folder")
     parser.add_argument("models", nargs="*", metavar="MODEL", help="the variants to retire")
-    parser.add_argument(
-        "--where",
-        action="append",
-        default=[],
-        type=options._condition,
-        metavar="KEY=VALUE",
-        help="only the runs with this setting, as in temperature=1; may repeat",
-    )
+    options.add(parser, "--where", where="only the runs with this setting, as in temperature=1; may repeat")
     parser.add_argument("--undo", action="store_true", help="bring these runs back")
 
 
 def run(args: argparse.Namespace) -> int:
-    from pathlib import Path
-
-    from coupled.records.wording import counted, listing
-    from coupled.store.folder import Store
-    from coupled.store.ledger import read_asked, set_retired
-    from coupled.store.where import select_runs
-    from coupled.tracking.mirror import mirror
-
     store = Store(Path(args.study).expanduser())
     if not store.exists():
         raise UserError(f"{args.study} is no study. Give the `out` folder of a sweep.")

@@ -9,25 +9,21 @@ from coupled.analysis.robustness.datadecide import section as recipe_section
 from coupled.analysis.robustness.datadecide.decisions import decisions
 from coupled.analysis.robustness.formats import by_setting, robustness
 from coupled.cli.analyze import options, pages
-from coupled.cli.analyze.sections import print_sections
 from coupled.display.blocks import Section
-from coupled.display.terminal import print_json, print_text
+from coupled.display.terminal import print_json, print_sections, print_text
 from coupled.records.errors import UserError
 from coupled.sources import datadecide, dove
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A SOURCE may also be DOVE or DataDecide: a file, a folder, or hf://datasets/OWNER/NAME."
-    options.add_sources(parser)
+    options.add(parser, "sources", "--where", "--lower-is-better", "--level", "--json")
     parser.add_argument("--to", metavar="FILE.html", help="also write the answers as a page, with figures")
-    options.add_direction(parser)
-    options.add_level(parser)
-    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.to and not args.to.lower().endswith(".html"):
-        raise UserError(f"--to takes the name of an HTML file, as in robustness.html, not {args.to!r}.")
+    if args.to:
+        options.check_target(args.to, [".html"], args.sources)
     if args.lower_is_better and any(datadecide.is_datadecide(s) or dove.is_dove(s) for s in args.sources):
         raise UserError("--lower-is-better does not apply to DOVE or DataDecide. Leave it out.")
     with pages.kept_notes() as notes:

@@ -22,7 +22,7 @@ MARK = "»"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_sources(parser)
+    options.add(parser, "sources", "--where")
     parser.add_argument(
         "--question", metavar="TEXT", help="the start of a question's id, or words of its text"
     )

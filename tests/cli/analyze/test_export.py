@@ -99,7 +99,7 @@ def test_a_bare_table_gets_the_promised_columns_and_reads_back(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("rows.xlsx", "must end in"), ("bare.csv", "overwrite a source")]
+    ("name", "message"), [("rows.xlsx", "ends in .csv"), ("bare.csv", "overwrite the source")]
 )
 def test_a_bad_target_is_refused(tmp_path, capsys, name, message):
     (tmp_path / "bare.csv").write_text(content := "model,question_id,score\na,1,1\n")

@@ -88,7 +88,7 @@ def test_the_page_does_not_say_where_its_sources_lie(tmp_path, capsys, monkeypat
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--to", "rows.csv"], "name of an HTML file"),
+        (["--to", "rows.csv"], "ends in .html"),
         (["--baseline", "bigg"], "Did you mean 'big'?"),
         (["--level", "95"], "as in 0.95"),
         (["--wandb"], "no source is either"),
