@@ -50,3 +50,8 @@ def only_first(total: int, what: str, shown: int = LINES) -> str:
 def legend(figure: Figure, axes: Axes) -> None:
     """Above the panels, where it covers no point."""
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=4, borderaxespad=0.1)
+
+
+def legend_over(axes: Axes, **spacing: Any) -> None:
+    """For one panel of several."""
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderpad=0, handlelength=1, **spacing)

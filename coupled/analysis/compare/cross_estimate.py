@@ -6,9 +6,7 @@ from coupled.analysis.compare.score_grid import Estimate, Grid, Pair
 from coupled.stats import cross
 from coupled.stats.intervals import mean_interval
 from coupled.stats.seeds import per_question
-from coupled.store.rows import CROSS
-
-LOGPROB_UNDER, AGREE_UNDER, PARTED_FROM, SECONDS_UNDER = CROSS  # a model's name ends each column's
+from coupled.store.rows import AGREE_UNDER, LOGPROB_UNDER, PARTED_FROM
 
 
 class Withheld(Exception):
@@ -33,7 +31,7 @@ def cross_scored(grid: Grid, pair: Pair) -> Estimate:
     if not pair.seeded:
         raise Withheld("their samples have no seeds to pair them by")
 
-    shared = ~np.isnan(pair.difference)
+    shared = pair.shared
     l_a = np.where(shared, grid.values("logprob", pair.a) - _under(grid, pair.a, pair.b), np.nan)
     l_b = np.where(shared, _under(grid, pair.b, pair.a) - grid.values("logprob", pair.b), np.nan)
     # Identical responses are scored first, so the scored part of a study is no fair sample of it.
@@ -70,9 +68,8 @@ def cross_scored(grid: Grid, pair: Pair) -> Estimate:
 
 def _closeness(grid: Grid, pair: Pair, divergence: float) -> dict[str, float]:
     """How alike the two models are, token by token, along the responses of b."""
-    shared = ~np.isnan(pair.difference)
-    tokens = grid.values("tokens", pair.b)[shared]
-    agreeing = grid.values(AGREE_UNDER + pair.a, pair.b)[shared] * tokens
+    tokens = grid.values("tokens", pair.b)[pair.shared]
+    agreeing = grid.values(AGREE_UNDER + pair.a, pair.b)[pair.shared] * tokens
     parted = partings(grid, pair)
     parted_known = grid.has(PARTED_FROM + pair.a) or grid.has(PARTED_FROM + pair.b)
     length = tokens.mean() or np.nan
@@ -87,7 +84,7 @@ def _closeness(grid: Grid, pair: Pair, divergence: float) -> dict[str, float]:
 def partings(grid: Grid, pair: Pair) -> np.ndarray:
     """The tokens that the two responses have in common [shared samples]; NaN where they never part."""
     places = np.fmin(grid.values(PARTED_FROM + pair.a, pair.b), grid.values(PARTED_FROM + pair.b, pair.a))
-    return places[~np.isnan(pair.difference)]
+    return places[pair.shared]
 
 
 def _under(grid: Grid, author: str, scorer: str) -> np.ndarray:
@@ -96,7 +93,7 @@ def _under(grid: Grid, author: str, scorer: str) -> np.ndarray:
 
 def _centres(grid: Grid, pair: Pair) -> np.ndarray:
     place = np.argsort(grid.order)[grid.question]
-    cells = np.flatnonzero(~np.isnan(pair.difference))
+    cells = np.flatnonzero(pair.shared)
     cells = cells[np.argsort(place[cells], kind="stable")]
     centre = np.full(len(place), np.nan)
     scores = (pair.scores_a[cells] + pair.scores_b[cells]) / 2

@@ -93,8 +93,7 @@ def _estimate(
     grid: Grid, pair: Pair, difference: np.ndarray, clusters: np.ndarray | None, level: float
 ) -> dict[str, float]:
     summary = per_question(difference, pair.starts)
-    span = grid.bounds[1] - grid.bounds[0]
-    interval = mean_interval(summary.mean, (-span, span), clusters=clusters, level=level)
+    interval = mean_interval(summary.mean, (-grid.span, grid.span), clusters=clusters, level=level)
     left, total = summary.variance, pair.summary_a.variance + pair.summary_b.variance
     if clusters is not None:
         left, total = (np.bincount(clusters, np.nan_to_num(variance)) for variance in (left, total))

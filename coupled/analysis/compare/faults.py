@@ -49,12 +49,11 @@ class Losses:
 
     def warn(self, pair: Pair, diff: float, significant: bool) -> str | None:
         """Note and return a warning if the model behind lost enough more to make up half of the gap."""
-        behind, ahead = (pair.a, pair.b) if self._grid.sign * diff < 0 else (pair.b, pair.a)
-        excess = self._lost(pair, behind) - self._lost(pair, ahead)
-        notable = excess >= NOTABLE * (self._grid.bounds[1] - self._grid.bounds[0])
-        if abs(diff) < 1e-12 or excess < abs(diff) / 2 or not (significant or notable):
-            return None
         grid = self._grid
+        behind, ahead = (pair.a, pair.b) if grid.sign * diff < 0 else (pair.b, pair.a)
+        excess = self._lost(pair, behind) - self._lost(pair, ahead)
+        if abs(diff) < 1e-12 or excess < abs(diff) / 2 or not (significant or excess >= NOTABLE * grid.span):
+            return None
         note(f"On {grid}, {caution(grid, f'{MODELS} fell behind')}", caution_kind(grid), [behind])
         return f"On {grid}, {caution(grid, f'{behind} trails')}"
 
@@ -69,7 +68,5 @@ class Losses:
         """Over the samples that the pair shares."""
         lost = self._questions[model]
         if pair.seeded and pair.samples < self._grid.summaries[model].count.sum():
-            lost = per_question(
-                np.where(np.isnan(pair.scores_a), np.nan, self._cells[model]), pair.starts
-            ).mean
+            lost = per_question(np.where(pair.shared, self._cells[model], np.nan), pair.starts).mean
         return float(lost[pair.summary_a.count > 0].mean())

@@ -12,6 +12,7 @@ from coupled.display.units import listed
 from coupled.records.errors import MODELS, UserError, note
 from coupled.records.wording import did_you_mean, listing
 
+UNCLUSTERED = "unclustered"  # the kind of the note that recommends --cluster
 _MAKE = ("weights", "quantization", "dtype", "template_digest")
 
 
@@ -25,7 +26,7 @@ def check_baseline(rows: pd.DataFrame, baseline: str | None) -> None:
 
 def pairs(grid: Grid, baseline: str | None = None) -> Iterator[Pair]:
     """Every two models that share a sample; with a baseline, each other model (a) and the baseline (b)."""
-    models = [model for model in grid.models if grid.summaries[model].count.any()]
+    models = list(grid.scored)
     if len(models) == 1:
         note(f"On {grid} only {models[0]} has scores, so there is nothing to compare it with.")
         return
@@ -49,7 +50,7 @@ def cluster_labels(grid: Grid, cluster: bool) -> np.ndarray | None:
     if cluster and not related and not grid.split:
         note(f"No two questions of {dataset} share a group, so clustering changes nothing there.")
     if related and not cluster:
-        note(f"Some questions of {dataset} share a passage. --cluster counts those as one unit.")
+        note(f"Some questions of {dataset} share a passage. --cluster counts those as one unit.", UNCLUSTERED)
     return labels if cluster else None
 
 

@@ -29,7 +29,7 @@ def pass_at_rows(rows: pd.DataFrame, k: int, by: By = None) -> pd.DataFrame:
             f"pass@k counts a score of 1 as right, but on {rows['dataset'][lower].iloc[0]} lower is better. "
             "Leave out --pass-at, or that dataset with --where."
         )
-    questions = rows.groupby(keys, observed=True, dropna=False)
+    questions = rows.groupby(keys, dropna=False)
     kept = {name: (name, "first") for name in _KEPT if name in rows and name not in keys}
     table = questions.agg(samples=("score", "size"), right=("score", "sum"), **kept).reset_index()
     samples, right = table.pop("samples").to_numpy(), table.pop("right").to_numpy(dtype=float)

@@ -1,5 +1,6 @@
 """A leaderboard, with the ranks that each model could hold."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -67,16 +68,14 @@ def rank_scores(
 
 
 def _rank(grid: Grid, level: float, cluster: bool) -> list[dict[str, Any]]:
-    summaries = {model: summary for model, summary in grid.summaries.items() if summary.count.any()}
+    summaries = grid.scored
     means = np.column_stack([summary.mean for summary in summaries.values()])
     present = ~np.isnan(means)
     shared, seen = present.all(axis=1), present.any(axis=1)
     if not shared.any():
         note(f"On {grid} no question has a score for every model, so they cannot be ranked. Try --where.")
     elif (shared != seen).any():
-        short = ", ".join(
-            model for model, has in zip(summaries, present[seen].all(axis=0), strict=True) if not has
-        )
+        short = ", ".join(compress(summaries, ~present[seen].all(axis=0)))
         used = "the" if grid.split else f"the {shared.sum():,} of {seen.sum():,}"
         note(f"On {grid}, ranks use {used} questions that every model has. Some are missing for {short}.")
         summaries = {model: _only(summary, shared) for model, summary in summaries.items()}

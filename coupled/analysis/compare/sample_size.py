@@ -32,7 +32,6 @@ class _Pilot:
     starts: np.ndarray
     parts: Components
     seconds: float  # for one sample of each model, with any scoring
-    span: float
 
     def variance(self, seeds: int) -> float:
         variance = self.parts.variance(seeds)
@@ -96,10 +95,9 @@ def _aims(
     """For each aim, the questions that it needs, given a pilot and a number of seeds."""
     aims: dict[tuple[str, float], Callable[[_Pilot, int], int]] = {}
     if diff is not None:
-        span = grid.bounds[1] - grid.bounds[0]
-        if not 1e-6 * span <= diff <= span:
+        if not 1e-6 * (span := grid.span) <= diff <= span:
             raise UserError(f"The difference must lie above 0 and within {span:g}, as in 0.02, not {diff}.")
-        aims["detect", diff] = partial(_to_detect, diff, level, power)
+        aims["detect", diff] = partial(_to_detect, diff, span, level, power)
     if margin is not None:
         check_scale(grid)
         aims["certify", margin] = lambda pilot, seeds: questions_to_certify(
@@ -108,17 +106,17 @@ def _aims(
     return aims
 
 
-def _to_detect(diff: float, level: float, power: float, pilot: _Pilot, seeds: int) -> int:
+def _to_detect(diff: float, span: float, level: float, power: float, pilot: _Pilot, seeds: int) -> int:
     variance = pilot.variance(seeds)
     known = pilot.values[~np.isnan(pilot.values)]
     if pilot.estimator.plain and np.isin(known, (-1, 0, 1)).all():
         # Right-or-wrong scores cannot differ by `diff` with less variance, however alike the pilot's are.
         variance = max(variance, diff * (1 - diff) / seeds)
-    return questions_to_detect(pilot.shape(seeds), variance, diff, pilot.span, level, power)
+    return questions_to_detect(pilot.shape(seeds), variance, diff, span, level, power)
 
 
 def _note_if_beyond(grid: Grid, pair: Pair, margin: float, level: float) -> None:
-    gap = mean_interval(per_question(pair.difference, pair.starts).mean, DIFFERENCE, level=level)
+    gap = mean_interval(pair.summary.mean, DIFFERENCE, level=level)
     if gap.high < -margin or gap.low > margin:
         behind, ahead = (pair.a, pair.b) if grid.sign * gap.mean < 0 else (pair.b, pair.a)
         side = "below" if grid.sign > 0 else "above"
@@ -131,8 +129,7 @@ def _note_if_beyond(grid: Grid, pair: Pair, margin: float, level: float) -> None
 
 
 def _pilots(grid: Grid, pair: Pair) -> Iterator[_Pilot]:
-    means = per_question(pair.difference, pair.starts).mean
-    if np.count_nonzero(~np.isnan(means)) < 2:
+    if np.count_nonzero(pair.summary.count) < 2:
         note(f"On {grid}, {MODELS} and {pair.b} share one question, too few to plan from.", "few", [pair.a])
         return
     if np.count_nonzero(np.logical_or.reduceat(np.abs(pair.difference) > 0, pair.starts)) < ENOUGH:
@@ -142,10 +139,9 @@ def _pilots(grid: Grid, pair: Pair) -> Iterator[_Pilot]:
             "rough",
             [pair.a],
         )
-    span = grid.bounds[1] - grid.bounds[0]
     for estimator, (values, _) in estimates(grid, pair):
         parts = components(per_question(values, pair.starts))
-        yield _Pilot(estimator, values, pair.starts, parts, estimator.seconds(grid, pair), span)
+        yield _Pilot(estimator, values, pair.starts, parts, estimator.seconds(grid, pair))
 
 
 def _ways(grid: Grid, pair: Pair, pilot: _Pilot, needs: Callable[[int], int]) -> Iterator[dict[str, Any]]:

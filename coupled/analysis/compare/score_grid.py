@@ -16,6 +16,7 @@ from coupled.stats.seeds import PerQuestion, per_question
 from coupled.store.rows import SETTING
 
 By = str | Sequence[str] | None
+Setting = dict[str, Any]  # its value in each column that splits the rows
 
 _OF_A_RESULT = {"model", "a", "b", "score", "diff", "se", "p", "samples", "tokens", "unparsed", "truncated"}
 _OF_A_RESULT |= {"lower_is_better"}
@@ -38,6 +39,14 @@ class Pair:
     def difference(self) -> np.ndarray:
         return self.scores_a - self.scores_b
 
+    @cached_property
+    def shared(self) -> np.ndarray:
+        return ~np.isnan(self.difference)
+
+    @cached_property
+    def summary(self) -> PerQuestion:
+        return per_question(self.difference, self.starts)
+
     @property
     def samples(self) -> int:
         return int(self.summary_a.count.sum())
@@ -54,16 +63,11 @@ class Grid:
     """One setting's rows. A cell is one question and seed; cells are sorted by question, then seed."""
 
     def __init__(
-        self,
-        rows: pd.DataFrame,
-        index: np.ndarray,
-        setting: dict[str, Any],
-        bounds: Bounds,
-        name: str,
-        sign: int = 1,
+        self, rows: pd.DataFrame, index: np.ndarray, setting: Setting, bounds: Bounds, name: str, sign: int
     ) -> None:
         self.sign = sign  # -1 if lower is better: `sign * difference` is then the gain of a over b
         self.setting, self.bounds, self._rows, self._name = setting, bounds, rows, name
+        self.span = bounds[1] - bounds[0]
         self.split = len(setting) > len(SETTING)  # this is only part of a setting, such as one subject
         model, names = _number(rows["model"], index)
         question, self.question_ids = _number(rows["question_id"], index)
@@ -84,6 +88,7 @@ class Grid:
 
         self.scores = {name: self.values("score", name) for name in self.models}
         self.summaries = {name: per_question(self.scores[name], self.starts) for name in self.models}
+        self.scored = {name: summary for name, summary in self.summaries.items() if summary.count.any()}
 
     def __str__(self) -> str:
         return f"part of {self._name}" if self.split else self._name
@@ -117,10 +122,6 @@ class Grid:
     def dataset_size(self) -> float:
         """The questions that the dataset holds before any limit, or NaN if the source does not say."""
         return float(np.fmax.reduce(self._take("dataset_size", self._first_row)))
-
-    def means(self) -> np.ndarray:
-        """Mean scores [questions, models], NaN where a model has no graded sample."""
-        return np.column_stack([self.summaries[name].mean for name in self.models])
 
     def clusters(self) -> np.ndarray:
         """A number [questions] that the questions of one `group` share. One with no group stands alone."""
@@ -190,7 +191,7 @@ def grids(rows: pd.DataFrame, by: By = None) -> Iterator[Grid]:
         grid = Grid(rows, index, setting, scale, name, int(sign[index[0]]))
         if grid.sign < 0:
             note(f"On {name}, lower is better.")
-        if unscored := [model for model in grid.models if not grid.summaries[model].count.any()]:
+        if unscored := [model for model in grid.models if model not in grid.scored]:
             note(f"On {grid}, no sample of {MODELS} has a score.", "unscored", unscored)
         yield grid
 
@@ -227,13 +228,11 @@ def _names(settings: pd.DataFrame) -> list[str]:
     """What notes call each setting: its dataset, and whatever else it takes to tell it from the others."""
     datasets = settings.groupby("dataset")
     varied = {key: datasets[key].transform("nunique").to_numpy() > 1 for key in SETTING[1:]}
-    details = [
-        ", ".join(setting[key] for key in varied if varied[key][place])
-        for place, setting in enumerate(settings.to_dict("records"))
-    ]
-    return [
-        f"{name} ({text})" if text else name for name, text in zip(settings["dataset"], details, strict=True)
-    ]
+    names = []
+    for place, setting in enumerate(settings.to_dict("records")):
+        details = ", ".join(setting[key] for key in varied if varied[key][place])
+        names.append(f"{setting['dataset']} ({details})" if details else setting["dataset"])
+    return names
 
 
 def _bounds(dataset: pd.Series, score: np.ndarray) -> dict[str, Bounds]:

@@ -20,11 +20,7 @@ def scores(rows: pd.DataFrame, by: By = None, level: float = 0.95, cluster: bool
     records = []
     for grid in grids(normalize(rows), by):
         clusters = cluster_labels(grid, cluster)
-        records += [
-            score_record(grid, model, summary, clusters, level)
-            for model, summary in grid.summaries.items()
-            if summary.count.any()
-        ]
+        records += [score_record(grid, model, own, clusters, level) for model, own in grid.scored.items()]
     return pd.DataFrame(records)
 
 

@@ -24,8 +24,8 @@ def headline(view: View) -> str:
     text, paired = _paired_headline(view), view.main.paired
     for estimator, pairs in view.main.further.items():
         found = pairs[pairs["clear"]].merge(paired.loc[~paired["clear"], ["a", "b"]])
-        if wins := [f"{a} beats {b}" for a, b in zip(_ahead(found), _behind(found), strict=True)]:
-            text += f" {estimator.method.capitalize()} sees more: {listed(wins)}."
+        if seen := [f"{a} beats {b}" for a, b in wins(found)]:
+            text += f" {estimator.method.capitalize()} sees more: {listed(seen)}."
     return text
 
 
@@ -50,22 +50,20 @@ def _paired_headline(view: View) -> str:
     clear = paired[paired["clear"]]
     if clear.empty:
         scores = units.scores(main.ranks["score"].min(), main.ranks["score"].max())
-        same = main.ranks["score"].nunique() == 1
-        spread = f"{score} each" if same else scores
+        spread = f"{score} each" if main.ranks["score"].nunique() == 1 else scores
         return f"No difference between the {len(main.ranks)} models is clear. They score {spread}."
-    winners, losers = _ahead(clear), _behind(clear)
-    rivals = [model for model in main.models[1:] if model not in set(losers[winners == top["model"]])]
-    if rivals:
+    won = set(wins(clear))
+    if rivals := [model for model in main.models[1:] if (top["model"], model) not in won]:
         most = "highest" if main.grid.sign > 0 else "lowest"
         first = f"{top['model']} has the {most} score, {score}, but is not clearly ahead of {listed(rivals)}."
     else:
         first = f"{top['model']} is clearly the {'better' if len(main.ranks) == 2 else 'best'}, at {score}."
-    if len(clear) == len(paired) > 1:
+    if len(paired) == 1:
+        return first
+    if len(clear) == len(paired):
         return f"{first} All {len(paired):,} pairs differ clearly."
     verb = "differs" if len(clear) == 1 else "differ"
-    return (
-        first if len(paired) == 1 else f"{first} Of the {len(paired):,} pairs, {len(clear):,} {verb} clearly."
-    )
+    return f"{first} Of the {len(paired):,} pairs, {len(clear):,} {verb} clearly."
 
 
 def pair_sentences(view: View) -> list[str]:
@@ -84,7 +82,9 @@ def pair_sentences(view: View) -> list[str]:
 
 def difference(row: Any, units: Units) -> str:
     """One row of `compare` as a sentence, told from the side of the model that is ahead."""
-    ahead, behind, low, high = _sides(row)
+    ahead, behind = _sides(row)
+    turn = 1 if ahead == row.a else -1
+    low, high = sorted(turn * gain(end, row.lower_is_better) for end in (row.ci_low, row.ci_high))
     amount = units.amount(row.diff)
     if math.isnan(low):
         return f"{ahead} and {behind} are {amount} apart, on too little for an interval."
@@ -121,11 +121,9 @@ def saving(view: View) -> str:
     between = f"between {best['a']} and {best['b']}"
     if not helped:
         estimate = "The estimate is" if len(pairs) == 1 else f"The best estimate, {between}, is"
-        useless = (pairs["saved_high"] < 4 * WORTHWHILE).all()
-        outcome = (
-            f"{name} saved little or nothing here" if useless else f"What {name.lower()} saved is uncertain"
-        )
-        return f"{outcome}. {estimate} {amount}."
+        if (pairs["saved_high"] < 4 * WORTHWHILE).all():
+            return f"{name} saved little or nothing here. {estimate} {amount}."
+        return f"What {name.lower()} saved is uncertain. {estimate} {amount}."
     if best["saved"] == 1:
         worth = "their difference never changed from seed to seed"
     else:
@@ -158,21 +156,18 @@ def gap_caution(result: Result) -> str:
     pairs = result.paired[result.paired["warning"].notna()]
     if pairs.empty:
         return _fault_caution(result.ranks)
-    behind, ahead = _behind(pairs).unique(), _ahead(pairs).unique()
-    text = caution(
-        result.grid, f"{listed(behind)} {'trails' if len(behind) == 1 else 'trail'} {listed(ahead)}"
-    )
+    ahead, behind = (dict.fromkeys(side) for side in zip(*wins(pairs), strict=True))
+    verb = "trails" if len(behind) == 1 else "trail"
+    text = caution(result.grid, f"{listed(behind)} {verb} {listed(ahead)}")
     return text[0].upper() + text[1:]
 
 
 def extent(view: View) -> str:
     """What the numbers rest on."""
     ranks, mode = view.main.ranks, view.main.mode
-    seeds = sorted({round(each) for each in ranks["samples"] / ranks["questions"]})
-    repeats = _between(seeds[0], seeds[-1], "sample")
+    repeats = _between((ranks["samples"] / ranks["questions"]).round().astype(int), "sample")
     about = "" if (ranks["samples"] % ranks["questions"] == 0).all() else "about "
-    questions = _between(ranks["questions"].min(), ranks["questions"].max(), "question")
-    size = f"{counted(len(ranks), 'model')}, {questions}"
+    size = f"{counted(len(ranks), 'model')}, {_between(ranks['questions'], 'question')}"
     if "clusters" in ranks:
         size += f" in {counted(ranks['clusters'].max(), 'cluster')}"
     text = f"{size}, {about}{repeats} of each" + ("." if mode == "unknown" else f", in {mode} mode.")
@@ -184,8 +179,8 @@ def axis_label(view: View, text: str) -> str:
     return text if view.main.grid.sign > 0 else f"{text}; lower is better"
 
 
-def _between(fewest: int, most: int, noun: str) -> str:
-    return (f"{fewest:,} to " if fewest < most else "") + counted(most, noun)
+def _between(counts: pd.Series, noun: str) -> str:
+    return (f"{counts.min():,} to " if counts.nunique() > 1 else "") + counted(counts.max(), noun)
 
 
 def _fault_caution(ranks: pd.DataFrame) -> str:
@@ -207,10 +202,10 @@ def _helped(pairs: pd.DataFrame, level: float) -> pd.DataFrame:
 
 
 def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
-    clear = paired["clear"]
+    clear, gains = paired["clear"], gain(paired["diff"], paired["lower_is_better"])
     kinds = [
-        (paired["a"][clear & (_gains(paired) > 0)], "is", "are", "clearly better"),
-        (paired["a"][clear & (_gains(paired) < 0)], "is", "are", "clearly worse"),
+        (paired["a"][clear & (gains > 0)], "is", "are", "clearly better"),
+        (paired["a"][clear & (gains < 0)], "is", "are", "clearly worse"),
         (paired["a"][~clear], "shows", "show", "no clear difference"),
     ]
     parts = [
@@ -219,21 +214,10 @@ def _against_baseline(paired: pd.DataFrame, baseline: str) -> str:
     return f"Against {baseline}: {'; '.join(parts)}."
 
 
-def _sides(row: Any) -> tuple[str, str, float, float]:
-    """The model ahead, the one behind, and the interval of the lead."""
-    low, high = (-row.ci_high, -row.ci_low) if row.lower_is_better else (row.ci_low, row.ci_high)
-    if gain(row.diff, row.lower_is_better) >= 0:
-        return row.a, row.b, low, high
-    return row.b, row.a, -high, -low
+def wins(pairs: pd.DataFrame) -> list[tuple[str, str]]:
+    """For each row of `compare`, the model ahead and the one behind."""
+    return [_sides(row) for row in pairs.itertuples()]
 
 
-def _gains(pairs: pd.DataFrame) -> pd.Series:
-    return gain(pairs["diff"], pairs["lower_is_better"])
-
-
-def _ahead(pairs: pd.DataFrame) -> pd.Series:
-    return pairs["a"].where(_gains(pairs) >= 0, pairs["b"])
-
-
-def _behind(pairs: pd.DataFrame) -> pd.Series:
-    return pairs["b"].where(_gains(pairs) >= 0, pairs["a"])
+def _sides(row: Any) -> tuple[str, str]:
+    return (row.a, row.b) if gain(row.diff, row.lower_is_better) >= 0 else (row.b, row.a)

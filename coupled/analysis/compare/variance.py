@@ -48,13 +48,12 @@ def greedy_table(sampled: Grid, greedy: Grid, level: float = 0.95, cluster: bool
     """Each model's greedy score minus its sampled one, on the questions that have both."""
     place = greedy.question_ids.get_indexer(sampled.question_ids)
     clusters = sampled.clusters() if cluster else None
-    span = sampled.bounds[1] - sampled.bounds[0]
     records: list[dict[str, Any]] = []
     for model in (model for model in sampled.models if model in greedy.models):
         means = sampled.summaries[model].mean
         gaps = np.append(greedy.summaries[model].mean, np.nan)[place] - means
         if (shared := ~np.isnan(gaps)).any():
-            gap = mean_interval(gaps, (-span, span), clusters=clusters, level=level)
+            gap = mean_interval(gaps, (-sampled.span, sampled.span), clusters=clusters, level=level)
             score = means[shared].mean()
             records.append(
                 {"model": model, "questions": int(shared.sum()), "sampled": score, "greedy": score + gap.mean}

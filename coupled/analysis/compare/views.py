@@ -14,11 +14,12 @@ from coupled.analysis.compare.score_grid import Grid, grids
 from coupled.analysis.direction import gain, signs
 from coupled.display.units import Units
 from coupled.records.mode import Mode
+from coupled.store.rows import SETTING
 
 # A view leads with the first of these that has all its models.
 MODES = (Mode.COUPLED, Mode.INDEPENDENT, Mode.EXACT, Mode.GREEDY)
 
-_KEYS = ("dataset", "format", "sampling", "mode")
+_VIEW = ("dataset", "format", "sampling")  # what its results share
 _MIRROR = {"a": "b", "score_a": "score_b", "flips_up": "flips_down", "ci_low": "ci_high"}
 
 
@@ -91,31 +92,26 @@ class View:
 
 def make_views(rows: pd.DataFrame, request: ReportOptions) -> list[View]:
     """The numbers come from the calls behind `compare` and `rank`, so the three commands agree."""
-    ranks = _by_setting(rank_scores(rows, level=request.level, cluster=request.cluster))
+    ranked = rank_scores(rows, level=request.level, cluster=request.cluster)
     compared = compare(rows, request.baseline, level=request.level, cluster=request.cluster)
     compared["clear"] = compared["p_adjusted"] < 1 - request.level
-    pairs = _by_setting(compared)
+    ranks, pairs = (dict(iter(table.groupby(list(SETTING)))) for table in (ranked, compared))
     rows = rows.assign(position=np.arange(len(rows)), lower_is_better=(signs(rows) < 0).astype(np.int8))
     results = []
     for grid in grids(rows):
-        key = tuple(grid.setting[name] for name in _KEYS)
+        key = tuple(grid.setting[name] for name in SETTING)
         ordered = _in_rank_order(pairs.get(key, compared.iloc[:0]), ranks[key], request.baseline is None)
         results.append(Result(grid, ranks[key], ordered))
     groups = _groups(results)
     return [View(_title(key, list(groups)), group, request, rows) for key, group in groups.items()]
 
 
-def _by_setting(table: pd.DataFrame) -> dict[tuple[str, ...], pd.DataFrame]:
-    return dict(iter(table.groupby(list(_KEYS))))
-
-
 def _in_rank_order(pairs: pd.DataFrame, ranks: pd.DataFrame, turn: bool) -> pd.DataFrame:
     """Sort as the leaderboard is, and if `turn`, put the model that is ahead first in each pair."""
     if turn:
         # A pair with further estimates stays, as their own fields can be one-sided, like a KL divergence.
-        behind = (gain(pairs["diff"], pairs["lower_is_better"]) < 0) & ~pairs.duplicated(
-            ["a", "b"], keep=False
-        )
+        alone = ~pairs.duplicated(["a", "b"], keep=False)
+        behind = alone & (gain(pairs["diff"], pairs["lower_is_better"]) < 0)
         turned = pairs[behind].rename(columns=_MIRROR | {right: left for left, right in _MIRROR.items()})
         turned[["diff", "ci_low", "ci_high"]] *= -1
         pairs = pd.concat([pairs[~behind], turned])
@@ -127,7 +123,7 @@ def _groups(results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
     """Greedy runs have a sampling setting of their own, so they join the sampled runs of their format."""
     groups = defaultdict(list)
     for result in results:
-        groups[tuple(result.grid.setting[name] for name in _KEYS[:3])].append(result)
+        groups[tuple(result.grid.setting[name] for name in _VIEW)].append(result)
     greedy = [key for key, group in groups.items() if all(result.mode == Mode.GREEDY for result in group)]
     for key in greedy:
         hosts = [other for other in groups if other[:2] == key[:2] and other not in greedy]

@@ -1,7 +1,5 @@
 """What coupling saved, with the figures of Corvelo Benz et al. (arXiv 2502.01754)."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,14 +9,12 @@ from coupled.analysis.compare import tables
 from coupled.analysis.compare.score_grid import Grid, Pair
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
-from coupled.display.blocks import Block, Figure, Heading, Section, Text
-from coupled.display.columns import Columns, Numbers, tabulate
+from coupled.display.blocks import Block, Figure, Heading, Section, Table, Text
+from coupled.display.columns import Numbers, tabulate
 from coupled.display.units import Units, factor, share, shares
 from coupled.records.mode import Mode
-from coupled.stats.seeds import per_question, within
+from coupled.stats.seeds import within
 from coupled.stats.variance import covariances, split_variance
-
-COUPLED, INDEPENDENT = style.MODE_COLOURS[Mode.COUPLED], style.MODE_COLOURS[Mode.INDEPENDENT]
 
 
 def build(view: View) -> list[Section]:
@@ -39,9 +35,7 @@ def build(view: View) -> list[Section]:
     ]
     if len(pairs) > 1:
         blocks.append(_savings(pairs, view.units))
-    blocks.append(
-        tabulate("savings", _table(pairs, view.units), pairs, "The saving for each pair", folded=True)
-    )
+    blocks.append(_table(pairs, view.units))
     if len(pairs) > 1:
         blocks.append(Heading(f"The pair that gained most: {pair.a} and {pair.b}"))
     apart = _independent_pair(view.result(Mode.INDEPENDENT), result.grid, pair)
@@ -51,14 +45,14 @@ def build(view: View) -> list[Section]:
     return [Section("What coupling saved", blocks, view.title)]
 
 
-def _table(pairs: pd.DataFrame, units: Units) -> Columns:
-    return tables.names(pairs) | {
-        "Sampling variance removed": Numbers(share, pairs["saved"]),
+def _table(pairs: pd.DataFrame, units: Units) -> Table:
+    saved = pairs["saved"]
+    columns = tables.names(pairs) | {
+        "Sampling variance removed": Numbers(share, saved),
         units.interval: Numbers(shares, pairs["saved_low"], pairs["saved_high"]),
-        "Samples needed without": Numbers(
-            lambda saved: f"{factor(saved)}×" if saved < 1 else None, pairs["saved"]
-        ),
+        "Samples needed without": Numbers(lambda each: f"{factor(each)}×", saved.where(saved < 1)),
     }
+    return tabulate("savings", columns, pairs, "The saving for each pair", folded=True)
 
 
 def _independent_pair(result: Result | None, grid: Grid, pair: Pair) -> Pair | None:
@@ -66,9 +60,8 @@ def _independent_pair(result: Result | None, grid: Grid, pair: Pair) -> Pair | N
     if result is None or not {pair.a, pair.b} <= set(result.models):
         return None
     apart = result.grid.pair(pair.a, pair.b)
-    same = set(grid.question_ids[pair.summary_a.count > 0]) == set(
-        result.grid.question_ids[apart.summary_a.count > 0]
-    )
+    asked = set(grid.question_ids[pair.summary.count > 0])
+    same = asked == set(result.grid.question_ids[apart.summary.count > 0])
     return apart if same and apart.summary_a.count.max() > 1 else None
 
 
@@ -90,17 +83,10 @@ def _savings(pairs: pd.DataFrame, units: Units) -> Figure:
 
 
 def _spread(pair: Pair, apart: Pair | None) -> Figure:
-    difference = per_question(pair.difference, pair.starts)
-    covariance = {"coupled": covariances(pair.summary_a, pair.summary_b, difference)}
-    variance = {"coupled": difference.variance}
-    if apart is None:
-        variance["independent"] = pair.summary_a.variance + pair.summary_b.variance
-        source = "There was no matching independent run, so its variance is the sum of the two models' own."
-    else:
-        measured = per_question(apart.difference, apart.starts)
-        covariance["independent"] = covariances(apart.summary_a, apart.summary_b, measured)
-        variance["independent"] = measured.variance
-        source = ""
+    runs = {"coupled": pair} if apart is None else {"coupled": pair, "independent": apart}
+    covariance = {mode: covariances(run.summary_a, run.summary_b, run.summary) for mode, run in runs.items()}
+    variance = {mode: run.summary.variance for mode, run in runs.items()}
+    variance.setdefault("independent", pair.summary_a.variance + pair.summary_b.variance)
     with style.figure(3.1, columns=2, sharey=True) as (figure, (left, right)):
         _histograms(left, covariance)
         _histograms(right, variance)
@@ -110,9 +96,13 @@ def _spread(pair: Pair, apart: Pair | None) -> Figure:
         style.log_ticks(left.yaxis, steps=(1,))
     caption = (
         "Each question's covariance and variance over seeds; the counts are on a logarithmic scale. Shared "
-        f"luck shows as covariance above zero, and it lowers the variance of the difference. {source}"
+        "luck shows as covariance above zero, and it lowers the variance of the difference."
     )
-    return Figure("covariance", figure, caption.strip())
+    if apart is None:
+        caption += (
+            " There was no matching independent run, so its variance is the sum of the two models' own."
+        )
+    return Figure("covariance", figure, caption)
 
 
 def _histograms(axes: Axes, values: dict[str, np.ndarray]) -> None:
@@ -123,35 +113,21 @@ def _histograms(axes: Axes, values: dict[str, np.ndarray]) -> None:
     labels = [f"{mode}: mean {each.mean():z.3f}".replace("-", "−") for mode, each in known.items()]
     colours = [style.MODE_COLOURS[mode] for mode in known]
     axes.hist(list(known.values()), edges.tolist(), label=labels, color=colours, rwidth=0.85)
-    axes.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=2,
-        borderpad=0,
-        handlelength=1,
-        columnspacing=1.2,
-        fontsize=9,
-    )
+    forest.legend_over(axes, columnspacing=1.2, fontsize=9)
     axes.grid(axis="y")
 
 
 def _error_curves(pair: Pair, apart: Pair | None, units: Units) -> Figure:
-    coupled = split_variance(per_question(pair.difference, pair.starts))
+    coupled = split_variance(pair.summary)
     independent = coupled._replace(within=within(pair.summary_a.variance + pair.summary_b.variance))
     most = int(pair.summary_a.count.max())
     ratio = coupled.within / independent.within
     seeds = np.geomspace(1, most, 80)
     with style.figure(3.3, columns=2, sharey=True, sharex=True) as (figure, panels):
         for axes, new in zip(panels, (False, True), strict=True):
-            samples = seeds * coupled.questions
-            axes.plot(
-                samples,
-                independent.error(seeds, new) * units.factor,
-                "--",
-                color=INDEPENDENT,
-                label="independent",
-            )
-            axes.plot(samples, coupled.error(seeds, new) * units.factor, color=COUPLED, label="coupled")
+            for mode, split, line in (("independent", independent, "--"), ("coupled", coupled, "-")):
+                errors = split.error(seeds, new) * units.factor
+                axes.plot(seeds * coupled.questions, errors, line, color=style.MODE_COLOURS[mode], label=mode)
             axes.set_title("On other questions like these" if new else "On a rerun of these questions")
             axes.set_xlabel("Samples per model")
             axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -159,9 +135,13 @@ def _error_curves(pair: Pair, apart: Pair | None, units: Units) -> Figure:
             axes.grid(axis="y")
         left = panels[0]
         if apart is not None:
-            measured = split_variance(per_question(apart.difference, apart.starts))
+            measured = split_variance(apart.summary)
             whole = np.unique(np.linspace(1, most, 10).round())
-            marks = {"color": INDEPENDENT, "markersize": 4, "label": "independent, as run"}
+            marks = {
+                "color": style.MODE_COLOURS[Mode.INDEPENDENT],
+                "markersize": 4,
+                "label": "independent, as run",
+            }
             left.plot(whole * coupled.questions, measured.error(whole) * units.factor, "s", **marks)
         if ratio < 0.99:
             _mark_saving(left, coupled.questions, most, ratio, float(independent.error(most)) * units.factor)
@@ -180,16 +160,8 @@ def _mark_saving(axes: Axes, questions: int, seeds: int, ratio: float, error: fl
     end, start = seeds * questions, max(seeds * ratio, 1) * questions
     arrow = {"arrowstyle": "->", "color": style.INK, "shrinkA": 0, "shrinkB": 0}
     axes.annotate("", (start, error), (end, error), arrowprops=arrow)
-    text = (
-        f"{share(1 - ratio)} fewer samples"
-        if seeds * ratio >= 1
-        else f"1 coupled seed beats {seeds} independent"
-    )
+    beaten = f"1 coupled seed beats {seeds} independent"
+    text = f"{share(1 - ratio)} fewer samples" if seeds * ratio >= 1 else beaten
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    place: dict[str, Any] = {
-        "xytext": (0, -22 if ratio > 0.3 else -8),
-        "textcoords": "offset points",
-        "ha": "right",
-        "va": "top",
-    }
-    axes.annotate(text, (end, error), bbox=box, **place)
+    below = (0, -22 if ratio > 0.3 else -8)
+    axes.annotate(text, (end, error), below, textcoords="offset points", ha="right", va="top", bbox=box)

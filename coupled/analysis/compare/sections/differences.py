@@ -34,10 +34,8 @@ def build(view: View) -> list[Section]:
         blocks.append(_forest(view))
     if view.request.baseline is None and len(main.models) > 2:
         blocks.append(_matrix(view))
-    caption, shown = (
-        "Every difference, with its errors and its p-value",
-        tables.differences(main.pairs, units),
-    )
+    caption = "Every difference, with its errors and its p-value"
+    shown = tables.differences(main.pairs, units)
     blocks.append(tabulate("differences", shown, main.pairs, caption, folded=len(main.pairs) > 10))
     for result in view.results[1:]:
         if len(result.pairs):
@@ -68,12 +66,10 @@ def _forest(view: View) -> Figure:
             forest.legend(figure, axes)
     if view.request.baseline is not None:
         which = "Each model minus the baseline"
+    elif len(view.main.paired) > 3:
+        which = "Each model against its neighbour in the ranking"
     else:
-        which = (
-            "Each model against its neighbour in the ranking"
-            if len(view.main.paired) > 3
-            else "Each difference"
-        )
+        which = "Each difference"
     caption = f"{which}, with its {units.interval}. A filled mark is a clear difference; a hollow one is not."
     return Figure("differences", figure, caption + forest.only_first(len(view.key_pairs), "pairs"))
 
@@ -101,9 +97,8 @@ def _matrix(view: View) -> Figure:
                     b + 0.5, a + 0.5, text, ha="center", va="center", color=colour, fontsize=9 - (size > 8)
                 )
         elif clear.any():
-            figure.colorbar(mesh, label=f"Row minus column{units.gap_unit}", aspect=40).outline.set_visible(
-                False
-            )
+            bar = figure.colorbar(mesh, label=f"Row minus column{units.gap_unit}", aspect=40)
+            bar.outline.set_visible(False)
         middles = np.arange(size) + 0.5
         axes.set_yticks(middles, [f"{style.label(model)}  ({at + 1})" for at, model in enumerate(models)])
         axes.set_xticks(middles, [f"({at + 1})" if size <= LABELLED else str(at + 1) for at in range(size)])

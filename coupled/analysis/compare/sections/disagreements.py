@@ -11,7 +11,7 @@ from coupled.stats.seeds import per_question
 PAIRS = 28  # all those of eight models; with more, only the pairs that the summary names
 
 
-def build(view: View, most: int = 8000) -> list[Section]:
+def build(view: View, most: int) -> list[Section]:
     """Lists at most `most` questions, shared equally among the pairs."""
     paired = view.main.paired if len(view.main.paired) <= PAIRS else view.key_pairs
     if paired.empty:
@@ -38,7 +38,7 @@ def _disagreements(view: View, a: str, b: str, most: int) -> tuple[pd.DataFrame,
     """The widest gaps, each with the rows of one sample that shows it, and how many gaps there are."""
     grid = view.main.grid
     pair = grid.pair(a, b)
-    gap = per_question(pair.difference, pair.starts).mean
+    gap = pair.summary.mean
     size = per_question(np.abs(pair.difference), pair.starts).mean
     differing = np.flatnonzero(size > 1e-9)
     questions = differing[np.lexsort((-size[differing], -np.abs(gap[differing]).round(9)))][:most]
@@ -48,9 +48,8 @@ def _disagreements(view: View, a: str, b: str, most: int) -> tuple[pd.DataFrame,
     for at, question in enumerate(questions):
         start, sign = grid.starts[question], 1 if gap[question] >= 0 else -1
         x, y = (sign * grid.scores[model][start : ends[question]] for model in (a, b))
-        cells[:, at] = start + np.array(
-            np.nanargmax(x - y) if pair.seeded else [np.nanargmax(x), np.nanargmin(y)]
-        )
+        widest = np.nanargmax(x - y) if pair.seeded else [np.nanargmax(x), np.nanargmin(y)]
+        cells[:, at] = start + np.array(widest)
     table: dict[str, object] = {"a": a, "b": b}
     for side, model, cell, summary in zip("ab", (a, b), cells, (pair.summary_a, pair.summary_b), strict=True):
         table[f"row_{side}"] = grid.values("position", model)[cell].astype(int)

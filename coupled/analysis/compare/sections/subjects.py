@@ -18,12 +18,8 @@ from coupled.store.rows import TEXT
 COMPARISONS = 5000  # beyond this they would be slow to make, and too many to read
 
 
+@collect_notes()  # the setting as a whole has already raised those that are not about one subject
 def build(view: View) -> list[Section]:
-    with collect_notes():  # the setting as a whole has already raised those that are not about one subject
-        return _build(view)
-
-
-def _build(view: View) -> list[Section]:
     rows, request, units = _rows(view), view.request, view.units
     subjects = rows["subject"].nunique()
     if not 1 < subjects < rows["question_id"].nunique():
@@ -33,18 +29,17 @@ def _build(view: View) -> list[Section]:
     wide.insert(0, "Questions", table.groupby("subject")["questions"].max(), allow_duplicates=True)
     wide.insert(0, "Subject", [name or "(none)" for name in wide.index], allow_duplicates=True)
     caption, long = "Each of these scores with its interval", tables.board(table, units)
-    by_subject: list[Block] = [
+    blocks: list[Block] = [
         Table(
             "subjects", wide, "Scores by subject", data=table, folded=subjects > 15, numeric=view.main.models
         ),
         tabulate("subject-intervals", long, table, caption, folded=True, by=["subject"]),
     ]
-    blocks = by_subject
     if subjects * len(view.main.paired) > COMPARISONS:
         blocks = [Text("There are too many pairs to compare by subject here. Choose a --baseline."), *blocks]
     elif len(view.main.paired):
         pairs = compare(rows, request.baseline, "subject", request.level, request.cluster)
-        blocks = _differences(view, pairs, by_subject)
+        blocks = _differences(view, pairs, blocks)
     return [Section("Subjects", blocks, view.title)]
 
 
@@ -59,13 +54,8 @@ def _differences(view: View, pairs: pd.DataFrame, by_subject: list[Block]) -> li
     pairs = pairs.assign(clear=pairs["p_adjusted"] < 1 - view.units.level).sort_values("p", kind="stable")
     paired = pairs[pairs["estimator"] == PAIRED.name]
     clear = paired[paired["clear"]]
-    overall = {frozenset((row.a, row.b)): row for row in view.main.paired.itertuples()}
-
-    def surprising(row: pd.Series) -> bool:
-        whole = overall[frozenset((row["a"], row["b"]))]
-        return not whole.clear or (whole.diff * row["diff"] > 0) != (whole.a == row["a"])
-
-    surprises = clear[[surprising(row) for _, row in clear.iterrows()]] if len(clear) else clear
+    known = set(wording.wins(view.main.paired[view.main.paired["clear"]]))
+    surprises = clear.loc[[win not in known for win in wording.wins(clear)]]
     text = f"Of {counted(len(paired), 'comparison')} within a subject, {len(clear):,} came out clear."
     blocks: list[Block] = []
     if len(surprises):

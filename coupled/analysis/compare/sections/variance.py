@@ -45,11 +45,8 @@ def _finding(split: pd.DataFrame, units: Units) -> str:
     if not split["within"].any():
         return "No score changed from seed to seed, so more seeds would add nothing."
     low, high = share(split["seed_share"].min()), share(split["seed_share"].max())
-    better = (
-        "More seeds would still help"
-        if split["seed_share"].median() > 0.5
-        else "More questions would help most"
-    )
+    seeds_matter = split["seed_share"].median() > 0.5
+    better = "More seeds would still help" if seeds_matter else "More questions would help most"
     shares = low if low == high else f"{low} to {high}"
     text = (
         f"With {split['seeds'].max()} seeds, sampling accounts for {shares} of the variance of a model's "
@@ -85,17 +82,13 @@ def _split_figure(result: Result, split: pd.DataFrame, units: Units) -> Figure:
         bars.barh(line, shown["seed_share"], 0.6, color=style.BLUE, label="sampling")
         bars.barh(line, 1 - shown["seed_share"], 0.6, shown["seed_share"], color="#c3cad4", label="questions")
         bars.set(xlim=(0, 1), xlabel="Share of the score's variance")
-        bars.legend(
-            loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderpad=0, borderaxespad=0, handlelength=1
-        )
+        forest.legend_over(bars, borderaxespad=0)
         style.percent_ticks(bars.xaxis)
         if seeded:
             for at, scores in enumerate(alone):
                 if len(scores) > 1:
-                    offsets = (scores - scores.mean()) * units.factor
-                    panels[1].plot(
-                        offsets, np.full(len(scores), at), "o", color=style.BLUE, alpha=0.45, markersize=5
-                    )
+                    offsets, height = (scores - scores.mean()) * units.factor, np.full(len(scores), at)
+                    panels[1].plot(offsets, height, "o", color=style.BLUE, alpha=0.45, markersize=5)
             panels[1].axvline(0, color=style.INK, linewidth=0.8)
             panels[1].set_xlabel(f"One seed's score minus the mean{units.gap_unit}")
     caption = "More seeds shrink only the part of the variance that comes from sampling."
@@ -123,9 +116,8 @@ def _difficulty(result: Result, units: Units) -> Figure:
             style.percent_ticks(axes.yaxis)
         for axes in panels.flat[len(models) :]:
             axes.set_visible(False)
-        figure.supxlabel(
-            "P(correct)" if units.percent and grid.sign > 0 else "Mean score of a question", fontsize=9.5
-        )
+        measure = "P(correct)" if units.percent and grid.sign > 0 else "Mean score of a question"
+        figure.supxlabel(measure, fontsize=9.5)
         figure.supylabel("Share of questions", fontsize=9.5)
     what = "exact chance of a right answer" if result.mode == Mode.EXACT else "mean score over its seeds"
     caption = f"Each question's {what}. At either end the model is steady; in between, the seed decides."
@@ -134,9 +126,8 @@ def _difficulty(result: Result, units: Units) -> Figure:
 
 def _even_steps(seeds: int) -> int:
     """Bins that hold equally many of the possible means, where some number of them does."""
-    return next(
-        (seeds // each for each in range(1, seeds, 2) if not seeds % each and 5 <= seeds // each <= 20), 20
-    )
+    even = (seeds // each for each in range(1, seeds, 2) if not seeds % each)
+    return next((bins for bins in even if 5 <= bins <= 20), 20)
 
 
 def _greedy(view: View, sampled: Result, greedy: Result) -> list[Block]:
@@ -147,12 +138,10 @@ def _greedy(view: View, sampled: Result, greedy: Result) -> list[Block]:
     table["p_adjusted"] = holm(table["p"])
     clear = table[table["p_adjusted"] < 1 - units.level]
     sides = {"higher": clear["model"][clear["diff"] > 0], "lower": clear["model"][clear["diff"] < 0]}
-    found = ", and ".join(
-        f"clearly {side} for {listed(models)}" for side, models in sides.items() if len(models)
-    )
-    text = (
-        f"The greedy score is {found}." if found else "No greedy score differs clearly from the sampled one."
-    )
+    found = [f"clearly {side} for {listed(models)}" for side, models in sides.items() if len(models)]
+    text = "No greedy score differs clearly from the sampled one."
+    if found:
+        text = f"The greedy score is {', and '.join(found)}."
     shown = {
         "Model": table["model"],
         "Greedy": Numbers(units.score, table["greedy"]),
