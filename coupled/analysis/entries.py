@@ -24,6 +24,11 @@ _MARKS: dict[float | None, tuple[str, Literal["", "good", "bad"]]] = {
 }
 
 
+def varied(table: pd.DataFrame) -> list[str]:
+    """The parts of the setting in which the rows differ."""
+    return [name for name in SETTING if table[name].nunique() > 1]
+
+
 def has_responses(rows: pd.DataFrame) -> bool:
     return "response" in rows and bool(rows["response"].notna().any())
 
@@ -39,10 +44,8 @@ def entry(samples: Sequence[Record], summary: str = "", tags: Mapping[str, str] 
     """Samples of one question."""
     first = samples[0]
     options = first.get("options", ())
-    if not isinstance(options, str):
-        options = "\n".join(f"{label}. {option}" for label, option in zip(_LABELS, options, strict=False))
     details = {
-        "Options, in the source's order": options,
+        "Options, in the source's order": options if isinstance(options, str) else lettered(options),
         "Target": first.get("target"),
         "Passage": first.get("passage"),
     }
@@ -56,18 +59,21 @@ def entry(samples: Sequence[Record], summary: str = "", tags: Mapping[str, str] 
     )
 
 
+def lettered(options: Sequence[str]) -> str:
+    return "\n".join(f"{label}. {option}" for label, option in zip(_LABELS, options, strict=False))
+
+
 def _panel(sample: Record) -> Panel:
     score = sample.get("score")
     merit = 1 - score if score is not None and sample.get("lower_is_better") else score
     mark, tone = _MARKS.get(merit) or (f"score {score:.3g}", "")
     answer = str(sample.get("answer", ""))
+    seeded = "seed" in sample and sample["mode"] not in (Mode.GREEDY, Mode.EXACT)
     facts = [
         mark,
         f"answer: {answer}" if 0 < len(answer) <= 60 else "no answer found" if sample.get("unparsed") else "",
         "truncated" if sample.get("finish_reason") == "length" else "",
-        f"seed {sample['seed']:.0f}"
-        if "seed" in sample and sample["mode"] not in (Mode.GREEDY, Mode.EXACT)
-        else "",
+        f"seed {sample['seed']:.0f}" if seeded else "",
     ]
     text = str(sample.get("response", ""))
     if not text and isinstance(chances := sample.get("probabilities"), tuple | list | np.ndarray):

@@ -52,8 +52,8 @@ class Units:
         return MISSING if math.isnan(low) else " to ".join(self.gap(end, "+", brief) for end in (low, high))
 
 
-def percent(value: float) -> str:
-    return _number(value, ".1%")
+def percent(value: float, sign: str = "") -> str:
+    return _number(value, f"{sign}.1%")
 
 
 def share(value: float) -> str:

@@ -39,7 +39,6 @@ LISTED = 8000  # disagreements on the whole page
 class Report:
     views: list[View] = field(default_factory=list)  # those shown in full
     body: list[Section] = field(default_factory=list)
-    method: list[Section] = field(default_factory=list)
 
     def _further_findings(self) -> Iterator[Block]:
         """For each section that opens with a lead: its title, that lead and the cautions that follow it."""
@@ -70,7 +69,7 @@ class Report:
 
     def sections(self, notes: Sequence[NoteText] = (), sources: Sequence[str] = ()) -> list[Section]:
         noted = overview.notes(self.untold(notes), sources)
-        return [Section("Summary", self.summary()), *noted, *self.body, *self.method]
+        return [Section("Summary", self.summary()), *noted, *self.body]
 
 
 def summary_of(view: View) -> list[Block]:
@@ -98,6 +97,7 @@ def assemble(rows: pd.DataFrame, request: ReportOptions, verdict: str | None = N
             report.body += responses.build(part)
     if judged is not None:
         report.body += battles.build(judged, verdict, request.level)
+    report.body += overview.method(request) if report.views else []
     return report
 
 
@@ -113,7 +113,6 @@ def _add_scores(report: Report, rows: pd.DataFrame, request: ReportOptions) -> N
     report.body += robustness.build(rows, level=request.level)
     higher = signs(rows) > 0  # an audit reads a score as the chance of being right
     report.body += audit.build(rows if higher.all() else rows[higher], level=request.level)
-    report.method = overview.method(request)
 
 
 def _in_full(views: list[View]) -> list[View]:

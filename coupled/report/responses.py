@@ -5,8 +5,8 @@ import pandas as pd
 
 from coupled.analysis import entries as samples
 from coupled.display.blocks import Block, Entries, Section, Table, Text
+from coupled.display.columns import Numbers, tabulate
 from coupled.records.wording import counted
-from coupled.store.rows import SETTING
 
 LISTED = 2000  # responses
 
@@ -23,12 +23,8 @@ def build(rows: pd.DataFrame) -> list[Section]:
     return [Section("Responses", blocks, str(rows["dataset"].iloc[0]))]
 
 
-def _varied(rows: pd.DataFrame) -> list[str]:
-    return [name for name in SETTING if rows[name].nunique() > 1]
-
-
 def _lengths(rows: pd.DataFrame) -> Table:
-    keys = [*_varied(rows), "model"]
+    keys = [*samples.varied(rows), "model"]
     groups = [rows[key] for key in keys]
     table = rows.groupby(keys).agg(questions=("question_id", "nunique"), samples=("model", "size"))
     if "finish_reason" in rows:
@@ -36,13 +32,15 @@ def _lengths(rows: pd.DataFrame) -> Table:
         table["truncated"] = cut.groupby(groups).mean()
     if "tokens" in rows:
         table["tokens"] = rows["tokens"].groupby(groups).mean()
-    shown = table.reset_index().rename(columns=str.capitalize)
-    return Table("responses", shown, formats={"Truncated": ".1%", "Tokens": ",.1f"})
+    data = table.reset_index().rename(columns=str.capitalize)
+    formats = {"Truncated": "{:.1%}", "Tokens": "{:,.1f}"}
+    numbers = {name: Numbers(spec.format, data[name]) for name, spec in formats.items() if name in data}
+    return tabulate("responses", dict(data) | numbers, data)
 
 
 def _responses(rows: pd.DataFrame) -> Entries:
     """Seed by seed, so that a list cut short still has every question that it can."""
-    varied = _varied(rows)
+    varied = samples.varied(rows)
     keys = [*(["seed"] if "seed" in rows else []), *varied, "question_id"]
     group = rows.groupby(keys, dropna=False).ngroup().to_numpy()
     kept = np.flatnonzero(group < max(LISTED // rows["model"].nunique(), 1))
@@ -51,9 +49,7 @@ def _responses(rows: pd.DataFrame) -> Entries:
     for each in found:
         tags = {name.capitalize(): each[0][name] for name in varied}
         tags |= {"Seed": f"{each[0]['seed']:.0f}"} if "seed" in each[0] else {}
-        entries.append(
-            samples.entry(each, ", ".join(f"{name.lower()} {value}" for name, value in tags.items()), tags)
-        )
-    return Entries(
-        "responses", entries, "Open a question to read the models' responses.", int(group.max()) + 1
-    )
+        summary = ", ".join(f"{name.lower()} {value}" for name, value in tags.items())
+        entries.append(samples.entry(each, summary, tags))
+    caption = "Open a question to read the models' responses."
+    return Entries("responses", entries, caption, int(group.max()) + 1)

@@ -7,27 +7,29 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from coupled.analysis.compare.pairs import UNCLUSTERED
 from coupled.analysis.compare.rank import rank_scores
 from coupled.analysis.meanings import answered_verbatim, graded_as_free_text, text_answer
-from coupled.display.units import rank_range
 from coupled.files.cells import to_numbers
 from coupled.graders.choice import CHOICE
 from coupled.graders.number import NUMBER
 from coupled.graders.registry import kind_of
-from coupled.records.errors import UserError, note
+from coupled.records.errors import UserError, collect_notes, note
 from coupled.records.mode import Mode
 from coupled.records.wording import label, listing
 from coupled.store.rows import SETTING, normalize
 
 _LOOKS = ((NUMBER, r"-?[\d./]+"), (CHOICE, "[A-Z]"))  # of the answers, for rows that name no grader
+_MOVED = ("questions", "score", "ci_low", "ci_high", "rank", "rank_low", "rank_high")
+_RELATED = "Some questions share a passage, which the intervals and ranges of ranks here do not allow for."
 
 Canonical = Callable[[str], str | None]
 
 
 def correct(rows: pd.DataFrame, corrections: pd.DataFrame) -> pd.DataFrame:
-    """The rows as they would be graded under `results.corrections.read_corrections`."""
+    """The rows as they would be graded under `review_file.read_corrections`."""
     rows = normalize(rows)
-    places = rows.groupby(["dataset", "question_id"], observed=True).indices
+    places = rows.groupby(["dataset", "question_id"]).indices
     score, kept = rows["score"].to_numpy(copy=True), np.ones(len(rows), dtype=bool)
     changed = excluded = 0
     unmatched: list[object] = []
@@ -57,29 +59,19 @@ def correct(rows: pd.DataFrame, corrections: pd.DataFrame) -> pd.DataFrame:
 
 def movement(before: pd.DataFrame, after: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
     """Each model's score, place and rank set, before the corrections and after them."""
-    keys = [*SETTING, "model"]
-    boards = []
-    for rows in (after, before):
-        board = rank_scores(rows, level=level)
-        scores = board["score"].round(12).groupby([board[key] for key in SETTING])
-        board["rank"] = scores.rank(method="min", ascending=False).astype("Int64")
-        boards.append(
-            board[[*keys, "questions", "score", "ci_low", "ci_high", "rank", "rank_low", "rank_high"]]
-        )
-    table = boards[0].merge(boards[1], on=keys, suffixes=("", "_before"))
+    with collect_notes() as notes:
+        now, then = _board(after, level), _board(before, level)
+    for text in notes:  # `audit` has no --cluster to recommend
+        note(_RELATED if text.kind == UNCLUSTERED else text)
+    table = now.merge(then, on=[*SETTING, "model"], suffixes=("", "_before"))
     return table.assign(change=table["score"] - table["score_before"])
 
 
-def readable(moved: pd.DataFrame) -> pd.DataFrame:
-    """One setting of `movement`, for people. A rank is followed by the ranks that it could be."""
-    table = pd.DataFrame({"model": moved["model"], "questions": moved["questions"]})
-    table = table.assign(before=moved["score_before"], after=moved["score"], change=moved["change"])
-    for name, suffix in (("rank before", "_before"), ("rank after", "")):
-        ranks = moved[[f"rank{suffix}", f"rank_low{suffix}", f"rank_high{suffix}"]].to_numpy()
-        table[name] = [
-            f"{at}" if low == high else f"{at} ({rank_range(low, high)})" for at, low, high in ranks
-        ]
-    return table
+def _board(rows: pd.DataFrame, level: float) -> pd.DataFrame:
+    board = rank_scores(rows, level=level)
+    scores = board["score"].round(12).groupby([board[key] for key in SETTING])
+    board["rank"] = scores.rank(method="min", ascending=False).astype("Int64")
+    return board[[*SETTING, "model", *_MOVED]]
 
 
 def _locate(corrections: pd.DataFrame, known: list[tuple[str, str]]) -> pd.DataFrame:

@@ -5,10 +5,10 @@ from collections import defaultdict
 import pandas as pd
 from matplotlib.patches import Rectangle
 
-from coupled.analysis.audit.suspects import lettered, question_texts, spelt_out
+from coupled.analysis.audit.suspects import question_texts, spelt_out
+from coupled.analysis.entries import lettered, varied
 from coupled.display import style
 from coupled.display.blocks import Entries, Entry, Panel, Scatter
-from coupled.store.rows import SETTING
 
 MOST_ENTRIES = 2000
 MOST_PANELS = 6
@@ -43,37 +43,34 @@ def data_map(points: pd.DataFrame, entries: Entries, max_correct: float, min_con
 
 def question_list(points: pd.DataFrame, rows: pd.DataFrame, listed: pd.DataFrame) -> Entries:
     texts = question_texts(rows).droplevel("dataset")
-    ease = points.groupby("question_id", observed=True)["p_correct"].mean().sort_values(kind="stable")
+    ease = points.groupby("question_id")["p_correct"].mean().sort_values(kind="stable")
     order = list(dict.fromkeys([*listed["question_id"], *ease.index]))
     suspect = listed.set_index("question_id")
-    varied = [key for key in SETTING if points[key].nunique() > 1]
+    naming = ["model", *varied(points)]
     shown = points[points["question_id"].isin(order[:MOST_ENTRIES])]
     shown = shown.sort_values(["flagged", "p_correct"], ascending=[False, True], kind="stable")
     results = defaultdict(list)
-    for result in shown.groupby("question_id", observed=True).head(MOST_PANELS).to_dict("records"):
+    for result in shown.groupby("question_id").head(MOST_PANELS).to_dict("records"):
         results[result["question_id"]].append(result)
 
     entries = []
     for key, question, options, gold in texts.loc[order[:MOST_ENTRIES]].itertuples():
         panels = [Panel("Gold answer", spelt_out(gold, options))] if gold else []
-        panels += [_panel(result, options, varied) for result in results[key]]
+        panels += [_panel(result, options, naming) for result in results[key]]
         summary = f"{ease[key]:.0%} right"
         if key in suspect.index:
             row = suspect.loc[key]
             said = f"gold {style.label(gold or '?', 16)}, models {style.label(row['models_answer'], 16)}"
             summary = f"{said} ({row['models_agree']} of {row['models_checked']})"
         tags = {"Label": "suspect" if key in suspect.index else "not flagged"}
-        entries.append(
-            Entry(
-                key, question or key, summary, tags, panels, {"Options": lettered(options)} if options else {}
-            )
-        )
+        details = {"Options": lettered(options)} if options else {}
+        entries.append(Entry(key, question or key, summary, tags, panels, details))
     return Entries("audit", entries, "Suspects first, then the other questions from the hardest.", len(order))
 
 
-def _panel(result: dict, options: tuple[str, ...], varied: list[str]) -> Panel:
+def _panel(result: dict, options: tuple[str, ...], naming: list[str]) -> Panel:
     said = "" if pd.isna(result["answer_share"]) else f"{result['answer_share']:.0%} of replies; "
     interval = "" if pd.isna(result["ci_low"]) else f" ({result['ci_low']:.0%} to {result['ci_high']:.0%})"
     note = f"{said}right {result['p_correct']:.0%}{interval}" + ("; flagged" if result["flagged"] else "")
-    name = ", ".join(result[key] for key in ["model", *varied])
+    name = ", ".join(result[key] for key in naming)
     return Panel(name, spelt_out(result["answer"], options), note, "bad" if result["flagged"] else "")

@@ -39,10 +39,9 @@ def audit(
         raise UserError(f"--max-correct is a share from 0 to 1, as in 0.1, not {max_correct}.")
     if not min_consistency <= 0:
         raise UserError(f"Consistency is never above 0. Give a limit such as -0.8, not {min_consistency}.")
-    datasets = normalize(rows).groupby("dataset", observed=True)
-    table = pd.concat(
-        [_one_dataset(part, embed, max_correct, min_consistency) for _, part in datasets], ignore_index=True
-    )
+    datasets = normalize(rows).groupby("dataset")
+    parts = [_one_dataset(part, embed, max_correct, min_consistency) for _, part in datasets]
+    table = pd.concat(parts, ignore_index=True)
 
     sampled = _is_sampled(table)
     low, high = proportion_interval(table["p_correct"], table["samples"].where(sampled), level)
@@ -56,10 +55,8 @@ def audit(
             "at a temperature above 0."
         )
     table["checked"] = enough & table["p_correct"].notna() & table["consistency"].notna()
-    steadily_wrong = (table["p_correct"] <= max_correct + 1e-9) & (
-        table["consistency"] >= min_consistency - 1e-9
-    )
-    return table.assign(flagged=table["checked"] & steadily_wrong)
+    wrong, steady = table["p_correct"] <= max_correct + 1e-9, table["consistency"] >= min_consistency - 1e-9
+    return table.assign(flagged=table["checked"] & wrong & steady)
 
 
 def checkable(rows: pd.DataFrame) -> pd.DataFrame:
@@ -67,14 +64,14 @@ def checkable(rows: pd.DataFrame) -> pd.DataFrame:
     usable = (rows["score"].notna() & _is_sampled(rows)).to_numpy(copy=True)
     owners = pd.factorize(row_keys(rows, KEYS))[0]
     usable &= np.bincount(owners, usable)[owners] >= FEWEST_SEEDS
-    datasets = rows[usable].groupby("dataset", observed=True)
+    datasets = rows[usable].groupby("dataset")
     fit = [name for name, own in datasets if not _is_free_text(own) and own["score"].between(0, 1).all()]
     return rows[usable & rows["dataset"].isin(fit)]
 
 
 def flagged_shares(table: pd.DataFrame) -> pd.DataFrame:
     """For each setting and model, how many of the questions that could be checked were flagged."""
-    groups = table[table["checked"]].groupby([*SETTING, "model"], observed=True)
+    groups = table[table["checked"]].groupby([*SETTING, "model"])
     return groups.agg(
         questions=("flagged", "size"),
         seeds=("samples", "min"),
@@ -87,8 +84,8 @@ def flagged_shares(table: pd.DataFrame) -> pd.DataFrame:
 def cautions(table: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
     """Reasons to distrust the flags."""
     texts = []
-    for dataset, shares in flagged_shares(table).groupby("dataset", observed=True):
-        most = shares.groupby("model", observed=True)["share"].max()
+    for dataset, shares in flagged_shares(table).groupby("dataset"):
+        most = shares.groupby("model")["share"].max()
         if over := [f"{model} ({share:.1%})" for model, share in most.items() if share > MOST_FLAGGED]:
             texts.append(
                 f"More than {MOST_FLAGGED:.0%} of {dataset} is flagged by {', '.join(over)}. Such flags mean "
@@ -208,22 +205,14 @@ def _agreement(answers: pd.Series, owners: np.ndarray) -> pd.DataFrame:
     """Each owner's consistency and commonest answer. An unparsed reply is a cluster of its own."""
     codes, texts = pd.factorize(answers, sort=True)
     parsed = codes >= 0
-    clusters = (
-        pd.DataFrame({"owner": owners[parsed], "code": codes[parsed]}).groupby(["owner", "code"]).size()
-    )
-    sizes = np.concatenate([clusters, np.ones(np.count_nonzero(~parsed))])
-    table = pd.DataFrame(
-        {
-            "consistency": consistency(
-                sizes, np.concatenate([clusters.index.get_level_values(0), owners[~parsed]])
-            )
-        }
-    )
-    top = (
-        clusters.sort_values(ascending=False, kind="stable").reset_index(name="size").drop_duplicates("owner")
-    )
-    table["answer"] = pd.Series(np.asarray(texts, dtype=object)[top["code"]], index=top["owner"], dtype="str")
-    table["answer_share"] = top.set_index("owner")["size"] / pd.Series(np.bincount(owners))
+    said = pd.DataFrame({"owner": owners[parsed], "code": codes[parsed]})
+    clusters = said.groupby(["owner", "code"]).size().reset_index(name="size")
+    sizes = np.concatenate([clusters["size"], np.ones(np.count_nonzero(~parsed))])
+    holders = np.concatenate([clusters["owner"], owners[~parsed]])
+    table = pd.DataFrame({"consistency": consistency(sizes, holders)})
+    top = clusters.loc[clusters.groupby("owner")["size"].idxmax()].set_index("owner")
+    table["answer"] = pd.Series(np.asarray(texts, dtype=object)[top["code"]], index=top.index, dtype="str")
+    table["answer_share"] = top["size"] / pd.Series(np.bincount(owners))
     return table
 
 
@@ -234,10 +223,7 @@ def _is_free_text(rows: pd.DataFrame) -> bool:
 
 
 def _has_two_options(rows: pd.DataFrame) -> bool:
-    if "options" in rows:
-        counts = {
-            len(cell) for cell in rows.drop_duplicates("question_id")["options"] if isinstance(cell, tuple)
-        }
-        if counts - {0}:
-            return 2 in counts
+    options = rows.drop_duplicates("question_id").get("options", ())
+    if counts := {len(cell) for cell in options if isinstance(cell, tuple) and cell}:
+        return 2 in counts
     return "answer" in rows and rows["answer"].nunique() == 2

@@ -1,10 +1,10 @@
 """What an audit shows, for the page and the terminal: the flags, the suspects, and corrected scores."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
-from coupled.analysis.audit.corrections import readable
 from coupled.analysis.audit.data_map import data_map, question_list
 from coupled.analysis.audit.flags import (
     FEWEST_SEEDS,
@@ -16,9 +16,10 @@ from coupled.analysis.audit.flags import (
     flagged_shares,
 )
 from coupled.analysis.audit.suspects import suspects
+from coupled.analysis.entries import varied
 from coupled.display.blocks import Block, Caution, Heading, Section, Table, Text
 from coupled.display.columns import Numbers, tabulate
-from coupled.display.units import share
+from coupled.display.units import percent, rank_range, share
 from coupled.store.rows import SETTING
 
 MOST_PRINTED = 20  # suspects on a terminal
@@ -43,7 +44,7 @@ def sections(
     `moved` is what corrections did to the scores.
     """
     found = []
-    for dataset, own in table.groupby("dataset", observed=True):
+    for dataset, own in table.groupby("dataset"):
         blocks = _audit(own, rows[rows["dataset"] == dataset], max_correct, min_consistency, page)
         if moved is not None:
             blocks += corrected(moved[moved["dataset"] == dataset])
@@ -53,10 +54,22 @@ def sections(
 
 def corrected(moved: pd.DataFrame) -> Iterator[Block]:
     """A table for each setting of `corrections.movement`."""
-    formats = {"before": ".1%", "after": ".1%", "change": "+.1%"}
     for setting, part in moved.groupby(list(SETTING)):
+        columns = {
+            **part[["model", "questions"]],
+            "before": Numbers(percent, part["score_before"]),
+            "after": Numbers(percent, part["score"]),
+            "change": Numbers(partial(percent, sign="+"), part["change"]),
+        }
+        for heading, suffix in (("rank before", "_before"), ("rank after", "")):
+            columns[heading] = Numbers(_place, *(part[f"rank{end}{suffix}"] for end in ("", "_low", "_high")))
         yield Heading(f"After the corrections: {', '.join(setting)}")
-        yield Table("corrections", readable(part), formats=formats, data=part)
+        yield tabulate("corrections", columns, part)
+
+
+def _place(rank: int, low: int, high: int) -> str:
+    """A rank, followed by the ranks that it could be."""
+    return f"{rank}" if low == high else f"{rank} ({rank_range(low, high)})"
 
 
 def _audit(
@@ -86,16 +99,14 @@ def _flagged(table: pd.DataFrame, max_correct: float, min_consistency: float) ->
         f"The share of questions that each model flags: those with P(correct) at most {max_correct:g} "
         f"and consistency at least {min_consistency:g}."
     )
-    return Table("flagged", _varied(shares), caption, {"score": ".1%", "share": ".1%"}, data=shares)
+    columns = dict(shares[[*varied(shares), "model", "questions", "seeds", "score", "flagged", "share"]])
+    columns |= {name: Numbers(percent, shares[name]) for name in ("score", "share")}
+    return tabulate("flagged", columns, shares, caption)
 
 
 def _means(table: pd.DataFrame) -> Table:
-    means = table.groupby([*SETTING, "model"], observed=True)[["p_correct", "consistency"]].mean()
-    return Table("audit-means", _varied(means.reset_index()), "Means over the questions.")
-
-
-def _varied(table: pd.DataFrame) -> pd.DataFrame:
-    return table.drop(columns=[key for key in SETTING if table[key].nunique() == 1])
+    means = table.groupby([*varied(table), "model"])[["p_correct", "consistency"]].mean()
+    return Table("audit-means", means.reset_index(), "Means over the questions.")
 
 
 def _suspects(listed: pd.DataFrame, page: bool) -> Table:

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from coupled.analysis.entries import lettered
 from coupled.analysis.meanings import graded_as_free_text
 
 QUESTION = ["dataset", "question_id"]
@@ -27,12 +28,8 @@ def suspects(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     votes = flagged.groupby([*QUESTION, "same"]).agg(
         models_answer=("answer", "first"), models_agree=("base", "nunique"), sure=("answer_share", "mean")
     )
-    found = (
-        votes.sort_values(["models_agree", "sure"], ascending=False)
-        .groupby(QUESTION)
-        .head(1)
-        .droplevel("same")
-    )
+    votes = votes.sort_values(["models_agree", "sure"], ascending=False).droplevel("same")
+    found = votes.groupby(QUESTION).head(1)
     found = found.join(bases.mean().add_prefix("mean_")).assign(
         models_checked=bases.size(),
         flagged_by=flagged.groupby(QUESTION)["model"].agg(lambda names: ", ".join(sorted(set(names)))),
@@ -59,10 +56,6 @@ def question_texts(rows: pd.DataFrame) -> pd.DataFrame:
     texts["question"] = (texts["passage"] + "\n\n" + texts["question"]).str.strip()
     texts["options"] = [cell if isinstance(cell, tuple) else () for cell in first["options"]]
     return texts.rename(columns={"target": "gold"}).set_index(QUESTION)[["question", "options", "gold"]]
-
-
-def lettered(options: tuple[str, ...]) -> str:
-    return "\n".join(f"{chr(ord('A') + index)}. {text}" for index, text in enumerate(options))
 
 
 def spelt_out(answer: Any, options: tuple[str, ...]) -> str:

@@ -133,3 +133,11 @@ def test_a_review_in_progress_is_never_overwritten(tmp_path):
         with pytest.raises(UserError, match="another name"):
             write_review(listed, path)
         assert path.read_text() == text
+
+
+def test_related_questions_are_noted_once_and_with_no_flag_that_audit_lacks():
+    rows = results("A", ["A", "B"], group="one passage")
+    with collect_notes() as notes:
+        movement(rows, rows)
+    (text,) = [text for text in notes if "passage" in text]
+    assert "--cluster" not in text
