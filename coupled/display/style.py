@@ -3,12 +3,13 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.rcsetup
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -74,6 +75,12 @@ def label(name: object, longest: int = 48) -> str:
     text = one_line(name)
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
+
+
+def name_rows(axes: Axes, names: Collection[str]) -> None:
+    """From the top."""
+    axes.set_yticks(range(len(names)), map(label, names))
+    axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def percent_ticks(axis: Axis) -> None:

@@ -77,21 +77,17 @@ def _from_study(rows: pd.DataFrame) -> pd.DataFrame:
     if halves.duplicated([*keys, "first", "second"]).any():
         raise UserError("These rows do not say which responses met. Keep their column `seed`.")
     mirror = {"first": "second", "second": "first", "outcome": "swapped", "reason": "swapped_reason"}
-    mirror |= {
-        f"first_{name}": f"second_{name}" for name in ("length", "response") if f"first_{name}" in halves
-    }
-    return _scored(
-        halves.merge(halves[[*keys, *mirror]].rename(columns=mirror), on=[*keys, "first", "second"])
-    )
+    mirror |= {f"first_{name}": f"second_{name}" for name in ("length", "response")}
+    swapped = halves.filter([*keys, *mirror]).rename(columns=mirror)
+    return _scored(halves.merge(swapped, on=[*keys, "first", "second"]))
 
 
 def _from_table(frame: pd.DataFrame, sides: tuple[str, str], verdict: str | None, name: str) -> pd.DataFrame:
     if frame.empty:
         raise UserError(f"{name} has a header and no battles.")
     _check_other_columns(frame, sides, name)
-    battles = pd.DataFrame(
-        {"first": _filled(frame, sides[0], name), "second": _filled(frame, sides[1], name)}
-    )
+    first, second = (_filled(frame, side, name) for side in sides)
+    battles = pd.DataFrame({"first": first, "second": second})
     names = _spellings(battles.stack())
     battles = battles.apply(lambda side: side.map(names))
     for setting in SETTING:

@@ -19,8 +19,8 @@ def win_rate_bars(ranking: pd.DataFrame, units: Units) -> Figure:
             colour = style.MODE_COLOURS.get(mode, style.SKY)
             axes.barh(places, own["score"], thickness * 0.9, color=colour, label=style.label(mode))
             axes.hlines(places, own["ci_low"], own["ci_high"], color=style.INK, linewidth=1)
-        axes.set_yticks(range(len(models)), [style.label(model) for model in models])
-        axes.set(xlim=(0, None), ylim=(len(models) - 0.5, -0.5), xlabel="average win rate")
+        style.name_rows(axes, models)
+        axes.set(xlim=(0, None), xlabel="average win rate")
         axes.grid(axis="x")
         style.percent_ticks(axes.xaxis)
         if len(modes) > 1:

@@ -74,9 +74,8 @@ class RemoteJudge:
         try:
             while stop is None:
                 for index, call in islice(waiting, self.concurrency - len(running)):
-                    running[_start(partial(self._ask, client.chat.completions.create, call, stopping))] = (
-                        index
-                    )
+                    ask = partial(self._ask, client.chat.completions.create, call, stopping)
+                    running[_start(ask)] = index
                 if not running:
                     return
                 for done in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:

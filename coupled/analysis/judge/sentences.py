@@ -35,12 +35,11 @@ def leader(ranking: pd.DataFrame) -> str:
 
 def ties(rise: pd.Series) -> str:
     """From a row of `tie_rise`."""
-    span = (
-        "" if pd.isna(rise["ci_low"]) else f" ({Units().gaps(rise['ci_low'], rise['ci_high'], brief=True)})"
-    )
+    units = Units()
+    span = "" if pd.isna(rise["ci_low"]) else f" ({units.gaps(rise['ci_low'], rise['ci_high'], brief=True)})"
     return (
         f"Ties are {rise['coupled']:.1%} of coupled battles and {rise['independent']:.1%} of independent "
-        f"ones: a change of {Units().gap(rise['diff'], brief=True)} points{span}."
+        f"ones: a change of {units.gap(rise['diff'], brief=True)} points{span}."
     )
 
 

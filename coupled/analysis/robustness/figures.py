@@ -36,7 +36,7 @@ def _spread(tables: Tables) -> Figure:
             jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(scores))
             left.scatter(100 * scores, place + jitter, 18, style.BLUE, alpha=0.55, linewidths=0)
         _bars(right, spread, "spread", np.arange(len(spread)), 0)
-        _name_rows(left, list(spread["model"]))
+        style.name_rows(left, spread["model"])
         left.set_xlabel("Score under each format, %")
         right.set(xlabel="Standard deviation beyond noise, points", xlim=(0, None))
     return Figure("format-spread", figure, "Each dot is one format. Larger models stand higher.")
@@ -50,7 +50,7 @@ def _enumerators(tables: Tables) -> Figure:
             axes.axvline(0, color=style.GREY, linewidth=0.8)
             _bars(axes, part, "rare_minus_common", np.arange(len(part)), 0)
             axes.set_xlabel(f"{str(measure).capitalize()}: rare minus common, points")
-        _name_rows(panels[0], models)
+        style.name_rows(panels[0], models)
     left = "score better, but are less steady" if lower_is_better(tables) else "do worse"
     return Figure("rare-enumerators", figure, f"Left of the line, rare enumerators {left}.")
 
@@ -60,18 +60,16 @@ def _axes(tables: Tables) -> Figure | None:
     if table.empty:
         return None
     order = table.groupby("axis")["spread"].mean().sort_values(ascending=False).index
-    figure = _by_model(
-        table, table["axis"], list(order), "spread", "Standard deviation that it causes, points"
-    )
+    label = "Standard deviation that it causes, points"
+    figure = _by_model(table, table["axis"], list(order), "spread", label)
     return Figure("format-axes", figure, "How far each axis moves the score.")
 
 
 def _groups(tables: Tables) -> Figure:
     table = tables["groups"][tables["groups"]["by"] != "subject"]
     names = table["group"].where(table["by"] == "all", table["by"] + ": " + table["group"])
-    order = list(
-        names[table["group"].map(["all", *DIFFICULTIES, *LENGTHS].index).sort_values().index].unique()
-    )
+    place = table["group"].map(["all", *DIFFICULTIES, *LENGTHS].index)
+    order = list(names[place.sort_values().index].unique())
     figure = _by_model(table, names, order, "agreement", "Chance that two formats give the same answer, %")
     caption = "Difficulty is the models' mean score. An easy question is bound to be fairly steady."
     return Figure("steady-questions", figure, caption)
@@ -89,7 +87,7 @@ def _ranks(tables: Tables) -> Figure | None:
         ):
             low, high = ranks[f"{kind}_low"], ranks[f"{kind}_high"]
             axes.barh(places, high - low + 0.8, height, low - 0.4, color=colour, label=name)
-        _name_rows(axes, list(ranks["model"]))
+        style.name_rows(axes, ranks["model"])
         axes.set(xticks=places + 1, xlim=(0.5, len(ranks) + 0.5), xlabel="Rank")
         figure.legend(loc="outside upper right", ncols=2)
     return Figure("format-ranks", figure, "The ranks that each model could hold.")
@@ -103,11 +101,10 @@ def _by_model(table: pd.DataFrame, names: pd.Series, order: list[str], column: s
             own = table["model"] == model
             shift = 0.7 * ((index + 0.5) / len(models) - 0.5)
             _bars(axes, table[own], column, names[own].map(order.index).to_numpy() + shift, index)
-        _name_rows(axes, order)
+        style.name_rows(axes, order)
         axes.set(xlabel=label, xlim=(0, None))
-        figure.legend(
-            axes.containers, map(style.label, models), loc="outside upper right", ncols=min(len(models), 3)
-        )
+        labels = map(style.label, models)
+        figure.legend(axes.containers, labels, loc="outside upper right", ncols=min(len(models), 3))
     return figure
 
 
@@ -117,8 +114,3 @@ def _bars(axes: Axes, table: pd.DataFrame, column: str, places: np.ndarray, look
     reach = np.clip([value - low, high - value], 0, None)
     axes.errorbar(value, places, xerr=reach, fmt=marker, color=colour, markersize=4.5, clip_on=False)
     axes.grid(axis="x")
-
-
-def _name_rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), map(style.label, names))
-    axes.set_ylim(len(names) - 0.5, -0.5)

@@ -1,5 +1,6 @@
 """What the prompt format does to each model's score: the spread, its causes, and the rare enumerators."""
 
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -18,7 +19,7 @@ RARE = ("roman", "keyboard", "greek")
 Records = list[dict[str, Any]]
 
 
-def model_effects(grid: FormatGrid, model: int, level: float) -> dict[str, Records]:
+def model_effects(grid: FormatGrid, model: int, level: float) -> Iterator[tuple[str, Records]]:
     """One model's rows of the tables `spread`, `formats`, `axes`, `values` and `enumerators`."""
     scores, formats = grid.block(model), grid.formats.iloc[grid.covered[model][1]]
     parts, typical = deviations(scores), np.nanmean(scores, axis=1)
@@ -41,22 +42,13 @@ def model_effects(grid: FormatGrid, model: int, level: float) -> dict[str, Recor
         "ci_high": found.high,
         "lower_is_better": grid.sign < 0,
     }
-    tables = {
-        "spread": [overall],
-        "formats": [
-            {"format": name, "score": score} for name, score in zip(formats["format"], by_format, strict=True)
-        ],
-        "axes": _axes(parts, design, found, level),
-        "values": [record for axis in design.axes for record in _values(scores, axes[axis], level)],
-        "enumerators": [],
-    }
+    yield "spread", [overall]
+    yield "formats", pd.DataFrame({"format": formats["format"], "score": by_format}).to_dict("records")
+    yield "axes", _axes(parts, design, found, level)
+    yield "values", [record for axis in design.axes for record in _values(scores, axes[axis], level)]
     if "enumerator" in design.axes:
-        steady = deviations(agreement(grid, model))
-        tables["enumerators"] = _rare(
-            {"score": parts, "agreement": steady}, design, axes["enumerator"], level
-        )
-    who = {"model": grid.name(model)}
-    return {name: [who | row for row in records] for name, records in tables.items()}
+        measures = {"score": parts, "agreement": deviations(agreement(grid, model))}
+        yield "enumerators", _rare(measures, design, axes["enumerator"], level)
 
 
 def size_trend(grid: FormatGrid, level: float) -> Records:
@@ -118,11 +110,8 @@ def _rare(measures: dict[str, np.ndarray], design: Design, enumerators: pd.Serie
     if not (rare.any() and common.any()):
         return []
     weights = rare / rare.sum() - common / common.sum()
-    found = {
-        name: group_difference(parts, design, "enumerator", weights, level)
-        for name, parts in measures.items()
-    }
-    return [
-        {"measure": name, "rare_minus_common": difference, "ci_low": low, "ci_high": high}
-        for name, (difference, low, high) in found.items()
-    ]
+    records = []
+    for name, parts in measures.items():
+        difference, low, high = group_difference(parts, design, "enumerator", weights, level)
+        records.append({"measure": name, "rare_minus_common": difference, "ci_low": low, "ci_high": high})
+    return records

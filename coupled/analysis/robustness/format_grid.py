@@ -141,9 +141,7 @@ def _describe(rows: pd.DataFrame, examples: np.ndarray, columns: list[str]) -> p
 def _lengths(rows: pd.DataFrame, examples: np.ndarray) -> pd.Series:
     """The characters of each question with its passage and options. Missing where it has no text."""
     texts = _describe(rows, examples, ["passage", "question", "options"])
-    options = [
-        sum(len(str(text)) for text in own) if isinstance(own, tuple) else 0 for own in texts["options"]
-    ]
+    options = [len("".join(map(str, own))) if isinstance(own, tuple) else 0 for own in texts["options"]]
     passage, question = (texts[name].astype("str").str.len() for name in ("passage", "question"))
     return question + passage.fillna(0) + options
 
@@ -211,8 +209,8 @@ def _note_unanswered(rows: pd.DataFrame) -> None:
     column = "extra.no_option" if "mode" in rows and rows["mode"].iloc[0] == Mode.EXACT else "unparsed"
     if column not in rows:
         return
-    shares = rows.groupby(["model", "format"], observed=True)[column].mean()
-    spans = shares.groupby("model", observed=True).agg(["min", "max"]).itertuples()
+    shares = rows.groupby(["model", "format"])[column].mean()
+    spans = shares.groupby("model").agg(["min", "max"]).itertuples()
     varied = [
         f"{low:.0%} to {high:.0%} of the time from {name}" for name, low, high in spans if high - low > 0.1
     ]

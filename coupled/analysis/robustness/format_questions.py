@@ -37,7 +37,7 @@ def steady_groups(grid: FormatGrid, questions: pd.DataFrame, level: float) -> li
     """`steady_questions` of one grid by subject, length and difficulty, after a row for all of them."""
     records = []
     for by, labels in _groupings(grid, questions):
-        for (model, group), part in questions.groupby([questions["model"], labels], observed=True):
+        for (model, group), part in questions.groupby([questions["model"], labels]):
             found = mean_interval(part["agreement"], level=level)
             about = {"model": model, "by": by, "group": group, "questions": len(part)}
             steadiness = {"kept": part["kept"].mean(), "agreement": found.mean}

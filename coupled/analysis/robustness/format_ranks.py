@@ -20,10 +20,8 @@ def swaps(grid: FormatGrid, level: float) -> list[dict]:
         differences = grid.sign * (grid.scores[a] - grid.scores[b])  # above 0 where a is ahead
         if (shared := dense_part(~np.isnan(differences))) is None:
             continue
-        differences, names = (
-            differences[np.ix_(*shared)].astype(float),
-            grid.formats["format"].iloc[shared[1]],
-        )
+        differences = differences[np.ix_(*shared)].astype(float)
+        names = grid.formats["format"].iloc[shared[1]]
         found, gaps = swap(differences, level), np.nanmean(differences, axis=0).round(6)
         record = {"a": grid.name(a), "b": grid.name(b), "formats": len(gaps)}
         record |= {"a_ahead": int((gaps > 0).sum()), "b_ahead": int((gaps < 0).sum()), "p": found.p}
@@ -49,26 +47,14 @@ def format_ranks(grid: FormatGrid, level: float) -> list[dict]:
         note(f"The models share too few questions and formats of {grid.setting['dataset']} to be ranked.")
         return []
     block = np.ix_(*shared)
-    scores = np.stack(
-        [np.where(known[block], grid.scores[model][block], np.nan) for model in models], axis=-1
-    )
+    scores = np.dstack([np.where(known[block], grid.scores[model][block], np.nan) for model in models])
     overall = np.nanmean(scores, axis=1, dtype=float)  # [questions, models]
-    low, high = rank_sets(grid.merit(overall), level=level)
     means = pd.DataFrame(np.nanmean(scores, axis=0, dtype=float).round(6))  # [formats, models]
     seen = means.rank(axis=1, method="min", ascending=grid.sign < 0)
-    any_low, any_high = _under_any_format(grid.merit(scores), level)
-    table = pd.DataFrame(
-        {
-            "model": [grid.name(model) for model in models],
-            "score": overall.mean(axis=0),
-            "rank_low": low,
-            "rank_high": high,
-            "seen_low": seen.min().astype(int),
-            "seen_high": seen.max().astype(int),
-            "any_low": any_low,
-            "any_high": any_high,
-        }
-    )
+    table = pd.DataFrame({"model": map(grid.name, models), "score": overall.mean(axis=0)})
+    table["rank_low"], table["rank_high"] = rank_sets(grid.merit(overall), level=level)
+    table["seen_low"], table["seen_high"] = seen.min().astype(int), seen.max().astype(int)
+    table["any_low"], table["any_high"] = _under_any_format(grid.merit(scores), level)
     return table.sort_values("score", ascending=grid.sign < 0).to_dict("records")
 
 

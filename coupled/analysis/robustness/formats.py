@@ -59,8 +59,8 @@ def by_setting(tables: Tables) -> Iterator[tuple[dict[str, str], Tables]]:
 
 def _tables(grid: FormatGrid, level: float) -> Iterator[tuple[str, pd.DataFrame]]:
     for model in grid.covered:
-        for name, records in model_effects(grid, model, level).items():
-            yield name, pd.DataFrame(records)
+        for name, records in model_effects(grid, model, level):
+            yield name, pd.DataFrame([{"model": grid.name(model)} | record for record in records])
     questions = steady_questions(grid)
     yield "questions", questions
     yield "groups", pd.DataFrame(steady_groups(grid, questions, level))

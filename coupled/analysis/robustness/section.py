@@ -56,13 +56,12 @@ def _blocks(tables: Tables, level: float, page: bool) -> list[Block]:
 def _questions(table: pd.DataFrame) -> Entries:
     order = table.groupby("question_id")["agreement"].mean().sort_values(kind="stable")
     results: dict[str, list[dict]] = {key: [] for key in order.index[:MOST_ENTRIES]}
-    for result in table[table["question_id"].isin(list(results))].to_dict("records"):
+    shown = table[table["question_id"].isin(list(results))].fillna({"question": "", "subject": ""})
+    for result in shown.to_dict("records"):
         results[result["question_id"]].append(result)
     entries = []
     for key, own in results.items():
-        text, subject = (
-            own[0][name] if isinstance(own[0][name], str) else "" for name in ("question", "subject")
-        )
+        text, subject = own[0]["question"], own[0]["subject"]
         tags = {"Answer": "kept" if all(result["kept"] for result in own) else "changes"}
         tags |= {"Subject": subject} if subject else {}
         details = {r["model"]: f"agreement {r['agreement']:.0%}, score {r['score']:.0%}" for r in own}

@@ -59,19 +59,13 @@ def _rare(tables: Tables) -> str:
     if "enumerators" not in tables:
         return f"This needs a rare enumerator ({', '.join(RARE)}) and a common one ({', '.join(COMMON)})."
     table = tables["enumerators"]
-    claims = []
     lower, higher = ("better", "worse") if lower_is_better(tables) else ("worse", "better")
-    for measure, less, more in (
-        ("score", f"score {lower}", f"score {higher}"),
-        ("agreement", "are less steady", "are steadier"),
-    ):
+    words = {"score": (f"score {lower}", f"score {higher}"), "agreement": ("are less steady", "are steadier")}
+    found: dict[str, pd.Series] = {}
+    for measure, (less, more) in words.items():
         part = table[table["measure"] == measure]
-        for words, models in (
-            (less, part["model"][part["ci_high"] < 0]),
-            (more, part["model"][part["ci_low"] > 0]),
-        ):
-            if len(models):
-                claims.append(f"{words} for {listed(models, MOST_NAMED)}")
+        found |= {less: part["model"][part["ci_high"] < 0], more: part["model"][part["ci_low"] > 0]}
+    claims = [f"{claim} for {listed(models, MOST_NAMED)}" for claim, models in found.items() if len(models)]
     if not claims:
         return "No difference between rare and common enumerators is shown, in score or in steadiness."
     return f"Rare enumerators ({', '.join(RARE)}) {', and '.join(claims)}."
