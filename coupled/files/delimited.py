@@ -26,28 +26,25 @@ def read_delimited(text: str, expect: Collection[str], path: Path) -> dict[str, 
         separator = max(separators, key=lambda candidate: _fit(text[:_SAMPLE], candidate, expect))
         spaced = _is_spaced(text[:_SAMPLE], separator, expect)
         try:
-            found = list(_rows(text, separator, path, strict=True, skipinitialspace=spaced))
+            found = dict(_rows(text, separator, path, strict=True, skipinitialspace=spaced))
         except _BadQuote:
             if separator != "\t":
                 raise
             # Tab-separated text often has no quoting, and then a quote is a character like any other.
-            found = list(_rows(text, separator, path, quoting=csv.QUOTE_NONE))
-            if len({len(row) for _, row in found}) > 1:
+            found = dict(_rows(text, separator, path, quoting=csv.QUOTE_NONE))
+            if len(set(map(len, found.values()))) > 1:
                 raise
     finally:
         csv.field_size_limit(previous)
-    if separator == "|":
-        found = _without_markdown(found)
-    return header.to_columns([row for _, row in found], [line for line, _ in found], expect, path)
+    return header.to_columns(_without_markdown(found) if separator == "|" else found, expect, path)
 
 
-def _without_markdown(found: list[tuple[int, header.Row]]) -> list[tuple[int, header.Row]]:
+def _without_markdown(grid: header.Grid) -> header.Grid:
     """A Markdown table loses the line under its header, and the spaces that align its cells."""
-    for place, (_, rule) in enumerate(found[1 : header.HEAD], 1):
+    for place, rule in islice(grid.items(), 1, header.HEAD):
         if len(rule) > 1 and "--" in "".join(rule) and all(map(_RULE.fullmatch, rule)):
-            kept = found[:place] + found[place + 1 :]
-            return [(line, [cell.strip() for cell in row]) for line, row in kept]
-    return found
+            return {line: [cell.strip() for cell in row] for line, row in grid.items() if line != place}
+    return grid
 
 
 class _BadQuote(UserError):

@@ -10,6 +10,7 @@ from coupled.files import limits
 from coupled.records.errors import UserError, note
 
 Row = list[str]
+Grid = dict[int, Row]  # the rows that are not empty, by the line on which each starts
 HEAD = 100  # the header is looked for among this many rows that are not empty
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
@@ -64,8 +65,9 @@ def _repeats_header(row: Row, header: Row, path: Path, line: int) -> bool:
     return True
 
 
-def to_columns(rows: list[Row], lines: list[int], expect: Collection[str], path: Path) -> dict[str, Row]:
-    """Columns by name. `rows` has no empty row, and `lines` says where each is in the file."""
+def to_columns(grid: Grid, expect: Collection[str], path: Path) -> dict[str, Row]:
+    """Columns by name."""
+    lines, rows = list(grid), list(grid.values())
     if not rows:
         raise UserError(f"{path} is empty. It needs a header row and one row for each record.")
     top = find_header(rows[:HEAD], expect)

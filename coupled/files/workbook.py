@@ -6,13 +6,14 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from coupled.files import header, limits
 from coupled.records.errors import UserError, note
 
-Sheet = tuple[list[header.Row], list[int], list[str]]  # rows that are not empty, their numbers, and doubts
+Sheet = tuple[header.Grid, list[str]]  # with the doubts about its cells
 
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # text in a number format
 _SPACER = re.compile(r"_.")  # a gap as wide as that character
@@ -31,19 +32,17 @@ def read_workbook(data: bytes, expect: Collection[str], path: Path) -> dict[str,
         ) from None
     if not sheets:
         raise UserError(f"{path} is empty. It needs a header row and one row for each record.")
-
-    def hits(name: str) -> int:
-        return max(header.count_expected(row, expect) for row in sheets[name][0][: header.HEAD])
-
-    name = max(sheets, key=hits)
-    rows, lines, doubts = sheets[name]
+    heads = {name: islice(rows.values(), header.HEAD) for name, (rows, _) in sheets.items()}
+    name = max(heads, key=lambda name: max(header.count_expected(row, expect) for row in heads[name]))
+    rows, doubts = sheets[name]
     if len(sheets) > 1:
         note(f"{path} has {len(sheets)} sheets with content; only {name!r} was read.")
     for doubt in doubts:
         note(f"{path}: {doubt}")
-    size = max(map(len, rows))
+    size = max(map(len, rows.values()))
     limits.check_shape(len(rows), size, path)
-    return header.to_columns([row + [""] * (size - len(row)) for row in rows], lines, expect, path)
+    padded = {line: row + [""] * (size - len(row)) for line, row in rows.items()}
+    return header.to_columns(padded, expect, path)
 
 
 def _sheets(data: bytes, path: Path) -> dict[str, Sheet]:
@@ -69,7 +68,7 @@ def _sheets(data: bytes, path: Path) -> dict[str, Sheet]:
 def _sheet(values: Any, typed: Any, path: Path) -> Sheet:
     values.reset_dimensions()  # some writers state a wrong size
     typed.reset_dimensions()
-    rows, lines, doubts = [], [], dict[str, str]()
+    rows, doubts = header.Grid(), dict[str, str]()
     for line, (cells, sources) in enumerate(zip(values.rows, typed.rows, strict=True), 1):
         row = []
         for cell, source in zip(cells, sources, strict=True):
@@ -83,10 +82,9 @@ def _sheet(values: Any, typed: Any, path: Path) -> Sheet:
                 doubt = f"{cell.coordinate} is a date or time, read as {row[-1]}."
                 doubts.setdefault("date", f"{doubt} If you typed something like 1/2, format it as text.")
         if not header.is_empty(row):
-            rows.append(row[: header.width(row)])
-            lines.append(line)
-            limits.check_shape(len(rows), len(rows[-1]), path)
-    return rows, lines, list(doubts.values())
+            rows[line] = row[: header.width(row)]
+            limits.check_shape(len(rows), len(rows[line]), path)
+    return rows, list(doubts.values())
 
 
 def _text(cell: Any) -> str:

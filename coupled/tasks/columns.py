@@ -43,9 +43,7 @@ def map_columns(source: Source, columns: Columns) -> Mapping:
     given = {role: value for role, value in asdict(columns).items() if value is not None}
     mapping = {role: [_named(source, role, name) for name in _names(value)] for role, value in given.items()}
     taken = {name for names in mapping.values() for name in names}
-    for role in _GUESSES:
-        if role not in given:
-            mapping[role] = _guess(source, role, taken)
+    mapping |= {role: _guess(source, role, taken) for role in _GUESSES if role not in given}
     if not mapping["question"]:
         raise UserError(
             f"{source.where} has no column that is plainly the question. Name it with "
@@ -73,9 +71,8 @@ def _named(source: Source, role: str, name: str) -> str:
 
 def _guess(source: Source, role: str, taken: set[str]) -> list[str]:
     for tier in _GUESSES[role]:
-        found = [
-            column for name in tier if (column := find_column(source.frame, name)) and column not in taken
-        ]
+        columns = (find_column(source.frame, name) for name in tier)
+        found = [column for column in columns if column and column not in taken]
         if len(found) > 1:
             raise UserError(
                 f"{source.where}: the {role} could be in {found[0]!r} or in {found[1]!r}. "

@@ -67,15 +67,12 @@ def _levels(spec: PromptSpec, base: PromptFormat, kind: str, options: int) -> di
     if kind == "choice":
         levels["enumerator"] = [name for name, labels in ENUMERATORS.items() if len(labels) >= options]
         levels["separator"] = list(SEPARATORS)
-        levels["order"] = [
-            name for name in ORDERS if not name.startswith("correct_")
-        ]  # those tell the answer
+        # An order that places the correct option tells the answer.
+        levels["order"] = [name for name in ORDERS if not name.startswith("correct_")]
     if base.shots:
         levels |= {"shots": [0, base.shots], "shot_set": _SHOT_LEVELS, "shot_order": _SHOT_LEVELS}
     if spec.vary is None:
-        return {
-            axis: values for axis, values in levels.items() if axis != "shots" and getattr(spec, axis) is None
-        }
+        return {axis: levels[axis] for axis in levels if axis != "shots" and getattr(spec, axis) is None}
     for axis in spec.vary:
         check_choice("prompt.vary", axis, _AXES)
         if axis not in levels:

@@ -120,10 +120,8 @@ def _check_columns(source: Source, mapping: Mapping, grader: GraderKind) -> None
 
 
 def _row(record: dict[Any, Any], source: Source, mapping: Mapping, grader: GraderKind, where: str) -> Row:
-    def cell(role: str) -> Any:
-        return record[mapping[role][0]] if mapping[role] else None
-
-    asked = cell("question")
+    cell = {role: record[columns[0]] if columns else None for role, columns in mapping.items()}
+    asked = cell["question"]
     if column_key(mapping["question"][0]) in _TURNS:
         asked = values.structure(asked)
     if isinstance(asked, list) and len(asked) > 1 and grader.answers != "none":
@@ -132,16 +130,16 @@ def _row(record: dict[Any, Any], source: Source, mapping: Mapping, grader: Grade
     text = values.text(asked)
     cells = [record[name] for name in mapping["options"]]
     options, labels = values.options(cells) if cells and text else ((), ())
-    target, solution = _target(cell("target"), source, mapping), cell("solution")
+    target, solution = _target(cell["target"], source, mapping), cell["solution"]
     if "#### " in target and not options and grader.numeric:  # as GSM8K writes it
         solution, _, target = target.rpartition("#### ")
-    code = {role: values.raw_text(cell(role)) for role in ("test", "entry_point") if role in grader.roles}
+    code = {role: values.raw_text(cell[role]) for role in ("test", "entry_point") if role in grader.roles}
     named = {name: values.structure(record[find_column(source.frame, name)]) for name in grader.columns}
     meta = grader.meta(values.raw_text(asked), _as_json(record if grader.users_code else code | named))
     if isinstance(solution, str) and (working := _working(solution)):
         meta["solution"] = working
-    subject = values.text(_class_name(cell("subject"), source, mapping["subject"])) or source.subject
-    return Row(where, text, values.text(cell("passage")), options, labels, target.strip(), subject, meta)
+    subject = values.text(_class_name(cell["subject"], source, mapping["subject"])) or source.subject
+    return Row(where, text, values.text(cell["passage"]), options, labels, target.strip(), subject, meta)
 
 
 def _as_json(cells: dict[str, Any]) -> dict[str, Any]:

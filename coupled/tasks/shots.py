@@ -1,7 +1,8 @@
 """Chooses and orders the few-shot examples of a question."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import islice
 
 from coupled.records.digest import digest
 from coupled.records.errors import UserError
@@ -15,23 +16,11 @@ class ShotPool:
     def __init__(self, examples: Sequence[Question]) -> None:
         self.digest = digest([(e.id, e.target, e.subject, e.meta) for e in examples])
         self._all = list(examples)
-        self._by_subject: dict[str, list[Question]] = defaultdict(list)
-        for example in examples:
-            self._by_subject[example.subject].append(example)
-        self._ranked: dict[tuple[str, int, int], list[Question]] = {}
+        self._ranked = cache(self._rank)
 
     def pick(self, question: Question, fmt: PromptFormat) -> list[Question]:
-        key = (question.subject, fmt.shots, fmt.shot_set)
-        if key not in self._ranked:
-            self._ranked[key] = self._rank(*key)
-        picked: list[Question] = []
-        for example in self._ranked[key]:
-            if len(picked) == fmt.shots:
-                break
-            if (example.passage, example.text) != (question.passage, question.text) or (
-                sorted(example.options) != sorted(question.options)
-            ):
-                picked.append(example)
+        ranked = self._ranked(question.subject, fmt.shots, fmt.shot_set)
+        picked = list(islice((e for e in ranked if not _is_same(e, question)), fmt.shots))
         if len(picked) < fmt.shots:
             raise UserError(
                 f"prompt.shots={fmt.shots}, but there are only {len(picked)} examples for question "
@@ -42,7 +31,7 @@ class ShotPool:
         return picked
 
     def _rank(self, subject: str, shots: int, shot_set: int) -> list[Question]:
-        own = self._by_subject.get(subject, [])
+        own = [example for example in self._all if example.subject == subject]
         others = [example for example in self._all if example.subject != subject]
         if not shot_set:
             return own + others
@@ -53,3 +42,7 @@ class ShotPool:
         if len(own) <= shots:  # the subject has no other set to give
             return sorted(self._all, key=key)
         return sorted(own, key=key) + sorted(others, key=key)
+
+
+def _is_same(a: Question, b: Question) -> bool:
+    return (a.passage, a.text) == (b.passage, b.text) and sorted(a.options) == sorted(b.options)

@@ -106,8 +106,7 @@ def number_targets(rows: list[Row]) -> list[str]:
             raise UserError(f"{row.where}: the target {row.target!r} is not one number. Mend it.")
         plain = re.sub(r"[\s'’]", "", row.target) if found else row.target
         targets.append(plain.replace(".", "").replace(",", ".") if "," in only else plain.replace(",", ""))
-    doubtful = [row for row in rows if "," in row.target and "solution" not in row.meta]
+    doubtful = next((row for row in rows if "," in row.target and "solution" not in row.meta), None)
     if doubtful and not only:
-        row = doubtful[0]
-        note(f"{row.where}: the comma in the target {row.target!r} was read as grouping thousands.")
+        note(f"{doubtful.where}: the comma in the target {doubtful.target!r} was read as grouping thousands.")
     return targets

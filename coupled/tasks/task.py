@@ -1,7 +1,7 @@
 """Loads a dataset as a task: its questions, its grader, and the prompts that it can make."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -93,11 +93,7 @@ def load_task(spec: DatasetSpec) -> Task:
         if getattr(spec, key) is not None and getattr(spec, key) < 1:
             raise UserError(f"dataset.{key} is {getattr(spec, key)}. Use 1 or more.")
     grader = _grader(spec.grader)
-    sources = question_sources(spec, expected_names(spec.columns))
-    questions, kind = _read(sources, spec, grader["name"])
-    if grader["name"] == "auto":
-        mapping = map_columns(sources[0], spec.columns)
-        note(f"{sources[0].where}: {_describe(sources[0], mapping, kind)}")
+    questions, kind = _read(question_sources(spec, expected_names(spec.columns)), spec, grader["name"])
     chosen = sorted(_filter(questions, spec.subjects), key=lambda question: question.place)[: spec.limit]
     # Each typed prompt is a dataset of its own, or the next one would retire it.
     dataset = spec.name or (source_name(spec) if spec.text is None else f"ask-{questions[0].id[:6]}")
@@ -121,9 +117,11 @@ def _read(sources: list[Source], spec: DatasetSpec, name: str) -> tuple[list[Que
             f"Only some files beside {sources[0].where} have options. Give them the same columns."
         )
     rows = [row for pair in zip(sources, mappings, strict=True) for row in read_rows(*pair, grader)]
-    if spec.target_format == "auto" and any(column in sources[0].classes for column in mappings[0]["target"]):
-        spec = replace(spec, target_format="from0")
-    return to_questions(rows, grader, spec.target_format), grader
+    numbered = spec.target_format == "auto" and sources[0].classes.keys() & mappings[0]["target"]
+    questions = to_questions(rows, grader, "from0" if numbered else spec.target_format)
+    if name == "auto":
+        _note_guesses(sources[0], mappings[0], grader)
+    return questions, grader
 
 
 def _guess_grader(source: Source, mapping: Mapping) -> str:
@@ -142,16 +140,14 @@ def _guess_grader(source: Source, mapping: Mapping) -> str:
     return "number" if numbers > 0.8 * len(answers) and not codes else "text"
 
 
-def _describe(source: Source, mapping: Mapping, grader: GraderKind) -> str:
+def _note_guesses(source: Source, mapping: Mapping, grader: GraderKind) -> None:
     roles = [f"{role} from {', '.join(map(repr, names))}" for role, names in mapping.items() if names]
     used = {name for names in mapping.values() for name in names}
     unused = [repr(name) for name in source.frame.columns if name not in used and not grader.columns]
     unscored = grader.answers == "none"
     graded = "No target was found, so nothing is graded" if unscored else f"The grader is {grader.name}"
-    return (
-        f"read the {'; '.join(roles)}{'; not used: ' + ', '.join(unused[:10]) if unused else ''}. "
-        f"{graded}. dataset.columns and dataset.grader change this."
-    )
+    found = "; ".join(roles) + (f"; not used: {', '.join(unused[:10])}" if unused else "")
+    note(f"{source.where}: read the {found}. {graded}. dataset.columns and dataset.grader change this.")
 
 
 def _filter(questions: list[Question], subjects: Any) -> list[Question]:
