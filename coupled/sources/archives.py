@@ -2,7 +2,7 @@
 
 import os
 import tarfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -22,7 +22,7 @@ HUB = "hf://"
 BATCH_ROWS = 65_536
 
 Sources = str | Sequence[str]
-Where = Mapping[str, Sequence[str]]
+Where = Mapping[str, Collection[str]]
 
 
 def conditions(where: Mapping[str, Any] | None, known: Sequence[str], collection: str) -> Where:

@@ -60,9 +60,8 @@ def read_scores(source: archives.Sources, where: Mapping[str, Any] | None = None
     conditions = archives.conditions(where, [*KEYS, "metric"], "DataDecide")
     frames = list(_table_batches(source, conditions))
     if not frames:  # the two name their recipes and seeds differently, so they are never mixed
-        means = [
-            place | {"score": rows["score"].mean()} for place, rows in _prediction_files(source, conditions)
-        ]
+        files = _prediction_files(source, conditions)
+        means = [place | {"score": rows["score"].mean()} for place, rows in files]
         frames = [pd.DataFrame(means, columns=[*KEYS, "score"])]
     scores = pd.concat(frames, ignore_index=True)
     if scores.empty:
@@ -108,10 +107,9 @@ def _table_batches(source: archives.Sources, where: archives.Where) -> Iterator[
                 continue
             for batch in file.iter_batches(archives.BATCH_ROWS // 8, columns=[*_TABLE, "metrics"]):
                 frame = batch.select(list(_TABLE)).to_pandas().rename(columns=_TABLE)
-                values = pc.struct_field(
-                    pc.extract_regex(batch["metrics"].cast(pa.string()), pattern), "value"
-                )
-                frame["score"] = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+                found = pc.extract_regex(batch["metrics"].cast(pa.string()), pattern)
+                values = pc.struct_field(found, "value").cast(pa.float64())
+                frame["score"] = values.to_numpy(zero_copy_only=False)
                 frame = frame.astype(dict.fromkeys(KEYS, "str") | {"step": "int64"})
                 for key in where.keys() & KEYS:
                     frame = frame[frame[key].astype("str").isin(where[key])]

@@ -99,9 +99,8 @@ def read_dove(
 
 def _looks_like_dove(path: str) -> bool:
     start = archives.peek(path)
-    return '"dimensions_1: enumerator"' in start or (
-        '"evaluation_id"' in start and '"prompt_config"' in start
-    )
+    nested = '"evaluation_id"' in start and '"prompt_config"' in start
+    return nested or '"dimensions_1: enumerator"' in start
 
 
 def _choose(paths: list[str], where: archives.Where) -> list[str]:
@@ -115,15 +114,9 @@ def _choose(paths: list[str], where: archives.Where) -> list[str]:
         "subject": set(where.get("subject", ())),
         "shots": set(where.get("prompt.shots", ())),
     }
-    shown = {
-        part: values
-        for part, values in wanted.items()
-        if values and values <= {place[part] for place in places.values()}
-    }
-    ruled_out = {
-        path for path, place in places.items() if any(place[part] not in shown[part] for part in shown)
-    }
-    return [path for path in paths if path not in ruled_out]
+    present = {part: {place[part] for place in places.values()} for part in wanted}
+    shown = {part: values for part, values in wanted.items() if values and values <= present[part]}
+    return [path for path in paths if archives.passes(places.get(path, {}), shown)]
 
 
 def _batches(path: str, optional: Mapping[str, tuple[str, ...]]) -> Iterator[dict[str, pa.Array]]:
@@ -142,12 +135,8 @@ def _batches(path: str, optional: Mapping[str, tuple[str, ...]]) -> Iterator[dic
 
 
 def _find_columns(present: set[str], optional: Mapping[str, tuple[str, ...]], path: str) -> dict[str, str]:
-    names = {
-        field: name
-        for field, spellings in {**FIELDS, **optional}.items()
-        for name in spellings
-        if name in present
-    }
+    spellings = {**FIELDS, **optional}
+    names = {field: name for field in spellings for name in spellings[field] if name in present}
     if missing := [FIELDS[field][0] for field in FIELDS if field not in names]:
         raise UserError(f"{path} lacks DOVE's columns {missing}. Give a folder that holds only DOVE's files.")
     return names

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ MOST_TEXT = 500_000  # with prompts and replies
 FEWEST_FORMATS = 24  # thinning stops here
 
 AXES = ("template", "enumerator", "separator", "order", "shots")
+_CELL = ["model", "question", "format"]  # the codes that tell one row from another
+_TEXTS = {"prompt": "question", "response": "response", "target": "target"}  # each field's column
 _UNQUANTIZED = (None, "", "none", "None", "float16", "bfloat16", "float32")
 _SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([bm])(?![a-z0-9])")
 
@@ -34,7 +37,7 @@ class Codes:
         self.fields, self.describe, self.where = fields, describe, where
         self.records: list[Record] = []
         self._by_record: dict[tuple, int] = {}  # two spellings may give one record
-        self._by_value: dict[tuple, int] = {}
+        self._code = cache(self._new_code)
 
     def encode(self, batch: dict[str, pa.Array]) -> np.ndarray:
         """A code for each row, and -1 where the filter rules it out."""
@@ -56,15 +59,13 @@ class Codes:
                 columns[str(name)] = pd.Categorical(values).take(codes)
         return columns
 
-    def _code(self, value: tuple) -> int:
-        if value not in self._by_value:
-            record = self.describe(*value)
-            key = tuple(record.values())
-            if key not in self._by_record and archives.passes(record, self.where):
-                self._by_record[key] = len(self.records)
-                self.records.append(record)
-            self._by_value[value] = self._by_record.get(key, -1)
-        return self._by_value[value]
+    def _new_code(self, value: tuple) -> int:
+        record = self.describe(*value)
+        key = tuple(record.values())
+        if key not in self._by_record and archives.passes(record, self.where):
+            self._by_record[key] = len(self.records)
+            self.records.append(record)
+        return self._by_record.get(key, -1)
 
 
 class DoveRows:
@@ -96,11 +97,9 @@ class DoveRows:
         if "prompt" in batch:
             self._measure(batch, part["question"].to_numpy())
         if self.text:
-            part = part.assign(
-                **{f: batch[f].to_pandas() for f in ("prompt", "response", "target") if f in batch}
-            )
+            part = part.assign(**{field: batch[field].to_pandas() for field in _TEXTS if field in batch})
         self.draws += [_draw(record["format"]) for record in self.codes["format"].records[len(self.draws) :]]
-        self.parts.append(self._kept(part[(part[["model", "question", "format"]] >= 0).all(axis=1)]))
+        self.parts.append(self._kept(part[(part[_CELL] >= 0).all(axis=1)]))
         self.count += len(self.parts[-1])
         while self.count > self.most:
             self._halve()
@@ -118,19 +117,15 @@ class DoveRows:
             columns |= codes.columns(rows[name].to_numpy())
         lengths = pd.Series(self.lengths, dtype="float32").reindex(range(len(self.codes["question"].records)))
         columns |= {"score": rows["score"].to_numpy(), "length": lengths.to_numpy()[rows["question"]]}
-        if "prompt" in rows:
-            columns["question"] = rows["prompt"].array
-        if "response" in rows:
-            columns["response"] = rows["response"].array
+        columns |= {name: rows[field].array for field, name in _TEXTS.items() if field in rows}
         if "target" in rows:
             columns["target"] = rows["target"].map(_option_text, na_action="ignore").array
         return pd.DataFrame(columns, copy=False)
 
     def _without_repeats(self, rows: pd.DataFrame) -> pd.DataFrame:
-        keys = ["model", "question", "format"]
-        cells = np.ravel_multi_index(
-            [rows[key] for key in keys], [len(self.codes[key].records) for key in keys]
-        )
+        """By sorting, which takes about a quarter of the memory that `drop_duplicates` does."""
+        sizes = [len(self.codes[key].records) for key in _CELL]
+        cells = np.ravel_multi_index([rows[key] for key in _CELL], sizes)
         order = np.argsort(cells, kind="stable")
         cells = cells[order]
         repeats = order[1:][cells[1:] == cells[:-1]]

@@ -64,10 +64,9 @@ def _with_settings(rows: pd.DataFrame, log: dict[str, Any]) -> pd.DataFrame:
     steps = [*(plan.get("steps") or ()), *filter(None, [plan.get("finish")])]
     solver = {"solver": [(step.get("solver"), step.get("params")) for step in steps]}
     generation = (plan.get("config") or {}) | (about.pop("model_generate_config", None) or {})
-    limits = {
-        k: v for k, v in relevant(about.pop("config", None), _HARMLESS_IN_CONFIG).items() if v is not False
-    }
-    setup = limits | relevant(generation, _HARMLESS_IN_GENERATION)
+    limits = relevant(about.pop("config", None), _HARMLESS_IN_CONFIG)
+    setup = {name: value for name, value in limits.items() if value is not False}
+    setup |= relevant(generation, _HARMLESS_IN_GENERATION)
     scorers = [(scorer.get("name"), scorer.get("options")) for scorer in about.pop("scorers", None) or ()]
 
     def task_setup(name: str) -> object:

@@ -57,10 +57,8 @@ def read_samples(path: Path) -> pd.DataFrame:
         note(f"{path} has {logged} of the {run} documents that were run, so its mean is not lm_eval's.")
     group, own = _top_group(results, task), results.get("configs", {}).get(task, {})
     metric = {entry.get("metric"): entry for entry in own.get("metric_list") or ()}.get(metrics[0], {})
-    higher = (results.get("higher_is_better", {}).get(task) or {}).get(
-        metrics[0], metric.get("higher_is_better")
-    )
-    if higher in (True, False):
+    directions = results.get("higher_is_better", {}).get(task) or {}
+    if (higher := directions.get(metrics[0], metric.get("higher_is_better"))) in (True, False):
         rows["lower_is_better"] = float(not higher)
 
     loaded, setup = _run_settings(results)
@@ -100,9 +98,8 @@ def _run_settings(results: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
 
 def _task_settings(config: dict[str, Any], loaded: dict[str, Any]) -> dict[str, Any]:
     """Less the filters and metrics, of which a row has one. `metadata` repeats the model's arguments."""
-    metadata = {
-        k: v for k, v in relevant(config.get("metadata"), _HARMLESS_IN_TASK).items() if k not in loaded
-    }
+    metadata = relevant(config.get("metadata"), _HARMLESS_IN_TASK)
+    metadata = {name: value for name, value in metadata.items() if name not in loaded}
     own = relevant(config, f"{_HARMLESS_IN_TASK} filter_list metric_list")
     return own | {"metadata": metadata, "generation_kwargs": relevant(config.get("generation_kwargs"))}
 

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pandas as pd
+
 from coupled.records.digest import digest
 
 Fingerprint = frozenset[tuple[str, str]]  # each setting's name, with a digest of its value
@@ -40,7 +42,7 @@ def fingerprint(settings: Mapping[str, Any]) -> Fingerprint:
     )
 
 
-def differing(prints: Iterable[Fingerprint]) -> set[str]:
-    """The names of the settings that these do not all share."""
-    distinct = set(prints)
-    return {name for name, _ in frozenset.union(*distinct) - frozenset.intersection(*distinct)}
+def differing(rows: pd.DataFrame, columns: Iterable[str]) -> set[str]:
+    """The names of the settings, in these columns of fingerprints, that the rows do not all share."""
+    distinct = (set(rows[column]) for column in columns)
+    return {name for own in distinct for name, _ in frozenset.union(*own) - frozenset.intersection(*own)}

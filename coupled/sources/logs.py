@@ -1,6 +1,6 @@
 """Finds the logs of other evaluation tools, and makes one table of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -33,9 +33,8 @@ def find_logs(path: Path) -> list[Path]:
 def without_samples(folder: Path) -> list[str]:
     """The models for which a folder has a results file of lm_eval, but no samples beside it."""
     results = [file for file in sorted(folder.rglob("*.json")) if lm_eval.is_results(_start(file))]
-    return [
-        read_json(file).get("model_name") or file.stem for file in results if not lm_eval.samples_beside(file)
-    ]
+    alone = (file for file in results if not lm_eval.samples_beside(file))
+    return [read_json(file).get("model_name") or file.stem for file in alone]
 
 
 def read_logs(paths: Sequence[Path], text: bool) -> pd.DataFrame:
@@ -57,7 +56,7 @@ def _name_variants(rows: pd.DataFrame) -> pd.DataFrame:
             keys = [LOADED_AS, SOLVER] if by_solver else [LOADED_AS]
             names[own.index] += "@" + own.groupby(keys, sort=False)["run"].transform("min")
             note(
-                f"Logs of one model that differ in {listing(sorted(_differences(own, keys)))} count as "
+                f"Logs of one model that differ in {listing(sorted(differing(own, keys)))} count as "
                 f"different models, each named after its run: {MODELS}.",
                 models=names[own.index].unique(),
             )
@@ -91,12 +90,8 @@ def number_repeats(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _setups_differ(rows: pd.DataFrame) -> set[str]:
-    by_subject = (_differences(own, [SOLVER, TASK_SETUP]) for _, own in rows.groupby("subject"))
-    return _differences(rows, [SETUP]).union(*by_subject)
-
-
-def _differences(rows: pd.DataFrame, columns: Iterable[str]) -> set[str]:
-    return {name for column in columns for name in differing(rows[column])}
+    by_subject = (differing(own, [SOLVER, TASK_SETUP]) for _, own in rows.groupby("subject"))
+    return differing(rows, [SETUP]).union(*by_subject)
 
 
 def _read_log(path: Path, text: bool) -> pd.DataFrame:

@@ -39,27 +39,27 @@ def check_settings(rows: pd.DataFrame, keys: Sequence[str]) -> None:
     for name in rows.columns:
         if name in keys or not is_setting(name):
             continue
-        own = rows[list({*keys, "model", "question_id"})].assign(**{name: _values(rows[name])})
-        if not _varies(own, keys, name, blanks=True).any():
+        values = pd.Series(_values(rows[name]), index=rows.index)
+        block = row_keys(rows, keys)
+        if not varies(values, block, blanks=True).any():
             continue
-        if (mixed := _varies(own, [*keys, "model", "question_id"], name)).any():
-            model = own["model"][mixed].iloc[0]
-            if not _by_design(rows, own, keys, name):
+        if (mixed := varies(values, row_keys(rows, [*keys, "model", "question_id"]))).any():
+            model = rows["model"][mixed].iloc[0]
+            if not _by_design(rows, values, [*keys, "model"]):
                 note(f"The samples of one question differ in the column {name}, and are pooled.")
                 continue
-            values = own[name][mixed & (own["model"] == model)].dropna().unique()
+            found = values[mixed & (rows["model"] == model)].dropna().unique()
             raise UserError(
-                f"The samples of {model} on one question differ in the column {name} ({listing(values, 4)}), "
+                f"The samples of {model} on one question differ in the column {name} ({listing(found, 4)}), "
                 f"so they are not of one run. Choose with --where {name}=..., or keep them apart with --by "
                 f"{name} or by naming the column `format` or `sampling`. If it is no setting, drop it."
             )
-        if not _varies(own, [*keys, "question_id"], name, blanks=True).any():
+        if not varies(values, row_keys(rows, [*keys, "question_id"]), blanks=True).any():
             continue  # it describes the questions
-        if (mixed := _varies(own, [*keys, "model"], name, blanks=True)).any():
-            note(
-                f"The rows of {MODELS} are pooled, though {name} varies.", models=own["model"][mixed].unique()
-            )
-        elif _GENERATION.fullmatch(_plain(name)) and _varies(own, keys, name).any():
+        if (mixed := varies(values, row_keys(rows, [*keys, "model"]), blanks=True)).any():
+            models = rows["model"][mixed].unique()
+            note(f"The rows of {MODELS} are pooled, though {name} varies.", models=models)
+        elif _GENERATION.fullmatch(_plain(name)) and varies(values, block).any():
             note(f"The models differ in {name}, so their differences include its effect.")
 
 
@@ -89,13 +89,12 @@ def note_no_option(rows: pd.DataFrame) -> None:
         )
 
 
-def _by_design(rows: pd.DataFrame, own: pd.DataFrame, keys: Sequence[str], name: str) -> bool:
+def _by_design(rows: pd.DataFrame, values: pd.Series, run: Sequence[str]) -> bool:
     """A setting goes with the seed, or recurs alike on most questions. A measurement does neither."""
-    run = [*keys, "model"]
-    if "seed" in rows and not _varies(own.assign(seed=rows["seed"]), [*run, "seed"], name).any():
+    if "seed" in rows and not varies(values, row_keys(rows, [*run, "seed"])).any():
         return True
-    codes = pd.util.hash_pandas_object(own[name], index=False)
-    patterns = codes.groupby([row_keys(own, run), row_keys(own, ["question_id"])]).agg(["sum", "nunique"])
+    codes = pd.util.hash_pandas_object(values, index=False)
+    patterns = codes.groupby([row_keys(rows, run), row_keys(rows, ["question_id"])]).agg(["sum", "nunique"])
     usual = patterns[patterns["nunique"] > 1].groupby(level=0)["sum"].value_counts().groupby(level=0).max()
     return bool((usual / patterns.groupby(level=0).size() >= 0.8).any())
 
@@ -156,9 +155,9 @@ def _values(column: pd.Series) -> pd.Categorical:
     return spread([value(str(cell)) for cell in cells], codes)
 
 
-def _varies(rows: pd.DataFrame, within: Sequence[str], name: str, blanks: bool = False) -> pd.Series:
+def varies(column: pd.Series, within: np.ndarray | pd.Series, blanks: bool = False) -> pd.Series:
     """`blanks` counts a blank as a value. It may mean "off" or "not known", so it is no ground to refuse."""
-    return rows[name].groupby(row_keys(rows, within)).transform("nunique", dropna=not blanks) > 1
+    return column.groupby(within).transform("nunique", dropna=not blanks) > 1
 
 
 def _plain(column: object) -> str:

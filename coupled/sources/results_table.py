@@ -14,7 +14,7 @@ from coupled.records.errors import UserError, note
 from coupled.records.mode import Mode
 from coupled.records.wording import counted, listing
 from coupled.sources import paper
-from coupled.sources.pooling import is_setting
+from coupled.sources.pooling import is_setting, varies
 from coupled.store.rows import (
     CROSS,
     LABELS,
@@ -56,9 +56,7 @@ def read_table_file(path: Path, text: bool) -> pd.DataFrame:
     frame = frame.rename(columns={column: name for name, column in found.items() if column is not None})
     if not text:
         frame = frame.drop(columns=[name for name in frame if name in TEXT or name.startswith(REASON)])
-    elif "response" in frame and all(
-        _is_blank(frame[n]) for n in ("finish_reason", "response") if n in frame
-    ):
+    elif "response" in frame and _is_blank(frame.filter(["finish_reason", "response"])):
         frame = frame.drop(columns="response")  # `export` writes the column also where the source has none
     try:
         rows = normalize(pd.DataFrame({name: _typed(name, column) for name, column in frame.items()}))
@@ -87,8 +85,8 @@ def _starts_with_units(frame: pd.DataFrame) -> bool:
     return not recurs and bool(_NO_NAME.fullmatch(name) or any(map(_UNIT.fullmatch, cells)))
 
 
-def _is_blank(column: pd.Series) -> bool:
-    return bool((column.isna() | (column == "")).all())
+def _is_blank(cells: pd.DataFrame) -> bool:
+    return bool((cells.isna() | (cells == "")).all(axis=None))
 
 
 def _typed(name: str, column: pd.Series) -> pd.Series:
@@ -145,20 +143,15 @@ def _check_repeats(rows: pd.DataFrame, path: Path) -> None:
     question = pd.Series(row_keys(rows, [*SETTING, "model", "question_id"]), index=rows.index)
     if question.is_unique:
         return
-
-    def varies(column: pd.Series) -> pd.Series:
-        return column.groupby(question).transform("nunique") > 1
-
-    if (mixed := varies(rows["subject"].where(rows["subject"] != ""))).any():
+    if (mixed := varies(rows["subject"].where(rows["subject"] != ""), question)).any():
         raise UserError(
             f"{path}: the question_id {rows['question_id'][mixed].iloc[0]} stands under several subjects. "
             "Give each question of a dataset an id of its own, as by putting its subject in front."
         )
     labels = _own_columns(rows)
     # A column with a new value in most rows is a measurement, such as a time, and no setting.
-    if apart := [
-        name for name in labels if labels[name].nunique() <= len(rows) / 2 and varies(labels[name]).any()
-    ]:
+    few = [name for name in labels if labels[name].nunique() <= len(rows) / 2]
+    if apart := [name for name in few if varies(labels[name], question).any()]:
         note(
             f"{path}: rows of one model and question count as repeated samples, though they differ in "
             f"{listing(apart)}. To keep them apart, name such a column `dataset`, `format` or `sampling`; "
@@ -167,7 +160,7 @@ def _check_repeats(rows: pd.DataFrame, path: Path) -> None:
         return
     counts = question.map(question.value_counts())
     uneven = (counts.groupby(row_keys(rows, SETTING)).nunique() > 1).any()
-    if uneven or not varies(rows["score"]).any():
+    if uneven or not varies(rows["score"], question).any():
         extra = question.duplicated()
         how = "some questions have more rows than others" if uneven else "they repeat the score too"
         note(
