@@ -69,6 +69,7 @@ _CALLED_RIGHT = re.compile(
 )
 _HOLDS = re.compile(r" (?:is true|satisfies|meets|fits|matches)\b")
 _LEAD_IN = re.compile(r" ?(?:(?:so|thus|hence|therefore|overall|in (?:conclusion|summary|short)),? )?", re.I)
+_LEADS_TO_IT = re.compile(r"(?:\b(?:is|are|was|were|be)|'s):? (?:the |an? )?$")
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|cannot|wrong|incorrect|unlike|except|out|eliminat\w+|if)\b|n't|\?", re.I
 )
@@ -93,9 +94,8 @@ def read_choice(
     if name and (name[1].endswith(" ") or name[1] in question) and not _opens_with_option(text, options):
         text = text.replace(". ", ".", 1)  # an initial, as in "C. S. Lewis" or the question's "E. coli"
     text, ran_on = own_part(text, question, lambda part: _read(part, options, False) is not None)
-    unheaded = re.search(
-        rf"(?m)^.*\?\s{{1,4}}\(?{re.escape(labels[0])}[.)] ", text
-    )  # a question with options
+    # A further question with options, under no heading.
+    unheaded = re.search(rf"(?m)^.*\?\s{{1,4}}\(?{re.escape(labels[0])}[.)] ", text)
     if unheaded and (place := _read(text[: unheaded.start()], options, False)) is not None:
         return place
     return _read(text, options, cut_off and not ran_on)
@@ -129,11 +129,9 @@ def _first_sentence(text: str, options: Options) -> int | None:
     """A short token limit often cuts off only the explanation: "The cause is B. It is the on"."""
     first = sentence_from(text, 0)
     whole = first.endswith(".") and len(first) < len(text) < REACH
-    return (
-        _read(first, options, False)
-        if whole and " is " in first and not corrects(text, 0, len(text))
-        else None
-    )
+    if whole and " is " in first and not corrects(text, 0, len(text)):
+        return _read(first, options, False)
+    return None
 
 
 def _stated(text: str, options: Options) -> Iterator[Statement[int]]:
@@ -147,9 +145,8 @@ def _stated(text: str, options: Options) -> Iterator[Statement[int]]:
         if not mention and cue[0] not in (BOX, "####"):
             mention = _marked_in_sentence(text, cue.end(), options)
         if mention and is_meant(text, cue.start(), mention.end):
-            yield Statement(
-                cue.end(), Rank.STATED, None if is_alternative(text, cue.start()) else mention.place
-            )
+            place = None if is_alternative(text, cue.start()) else mention.place
+            yield Statement(cue.end(), Rank.STATED, place)
 
 
 def _marked_in_sentence(text: str, start: int, options: Options) -> Mention | None:
@@ -175,17 +172,13 @@ def _called_right(text: str, options: Options) -> Iterator[Statement[int]]:
             praise = _HOLDS.match(text, mention.end)
         if not praise or not is_meant(text, start, praise.end()) or re.search(r"\b(?:nor|neither) $", before):
             continue
-        if not (mention.marked or mention.quoted) and re.search(
-            r"(?i)\b(?:vitamin|type|statement|plan) $", before
-        ):
+        if mention.bare and re.search(r"(?i)\b(?:vitamin|type|statement|plan) $", before):
             continue
         several = re.search(rf"(?<!\w){options.pattern}\)? (?:or|and) $", before)
-        yield Statement(
-            start, Rank.STATED if praise.lastgroup else Rank.HINTED, None if several else mention.place
-        )
+        rank = Rank.STATED if praise.lastgroup else Rank.HINTED
+        yield Statement(start, rank, None if several else mention.place)
     for praise in re.finditer(rf"(?i) is the (?:{_BEST} (?:{NOUN}|one)|answer)\b", text):
-        ends = list(SENTENCE_END.finditer(text, max(praise.start() - REACH, 0), praise.start()))
-        start = ends[-1].end() if ends else 0
+        start = _last_stop(text, praise.start())
         lead = _LEAD_IN.match(text, start)
         start = lead.end() if lead else start
         named = options.read(text, start)
@@ -199,13 +192,13 @@ def _hinted(text: str, options: Options) -> Iterator[Statement[int]]:
         mention = read_one(text, cue.end(), options)
         if not mention or not is_meant(text, cue.start(), mention.end):
             continue
-        plain = not (mention.marked or mention.quoted)
         sign = text[mention.end - 1]
         count = sign.isdigit() and (numeric or not cue[0].lower().startswith("it"))  # "x is 2"
-        doubtful = not mention.labelled or (plain and (count or sign not in "".join(options.labels)))
+        doubtful = not mention.labelled or (mention.bare and (count or sign not in "".join(options.labels)))
         if doubtful and not (cue["strong"] and corrects(text, 0, cue.end())):
             continue
-        if mention.place is not None and (STOPS.match(text, mention.end) or (cue["strong"] and not plain)):
+        clear = STOPS.match(text, mention.end) or (cue["strong"] and not mention.bare)
+        if clear and mention.place is not None:
             yield Statement(cue.end(), Rank.HINTED, mention.place)
 
 
@@ -227,18 +220,14 @@ def _shown(text: str, options: Options, cut_off: bool) -> Iterator[Statement[int
 
 def _only_mention(text: str, options: Options) -> int | None:
     """The one option that a reply names at all, as in "Rust forms on (B) iron" or "It is Mars"."""
-    named = [
-        (start, mention) for start, mention in mentions(text, options) if mention.marked or mention.quoted
-    ]
+    named = [(start, mention) for start, mention in mentions(text, options) if not mention.bare]
     if named:
         start, mention = named[-1]
-        ends = list(SENTENCE_END.finditer(text, max(start - REACH, 0), start))
-        sentence = text[ends[-1].end() if ends else max(start - REACH, 0) : start] + sentence_from(
-            text, mention.end
-        )
+        stop, rest = _last_stop(text, start), sentence_from(text, mention.end)
+        sentence = text[stop or max(start - REACH, 0) : start] + rest
         sure = mention.quoted or STOPS.match(text, mention.end) and not options.labels[0].isdigit()
         alone = len({other.place for _, other in named}) == 1
-        at_an_end = not ends or len(text) - mention.end <= len(sentence_from(text, mention.end))
+        at_an_end = not stop or len(text) - mention.end <= len(rest)
         return mention.place if alone and sure and at_an_end and not _DOUBT.search(sentence) else None
     lower = text.lower()
     quoted = [
@@ -253,18 +242,17 @@ def _only_mention(text: str, options: Options) -> int | None:
     sentences = [sentence.strip() for sentence in SENTENCE_END.split(lower) if sentence.strip()]
     for sentence in sentences[:1] + sentences[-1:]:
         before, found, after = sentence.rpartition(option)
-        ends_on_it = not after and re.search(
-            r"(?:\b(?:is|are|was|were|be)|'s):? (?:the |an? )?$", before[-20:]
-        )
+        ends_on_it = not after and _LEADS_TO_IT.search(before[-20:])
         opens_with_it = len(sentences) == 1 and not before and after.startswith(" is the ")
-        if (
-            found
-            and (ends_on_it or opens_with_it)
-            and not _DOUBT.search(before + after)
-            and f"{sentence}?" not in lower
-        ):
+        doubted = _DOUBT.search(before + after) or f"{sentence}?" in lower
+        if found and (ends_on_it or opens_with_it) and not doubted:
             return place if options.texts.count(option) == 1 else None
     return None
+
+
+def _last_stop(text: str, place: int) -> int:
+    """Where the sentence before `place` ends, or 0 if none does within reach."""
+    return max((end.end() for end in SENTENCE_END.finditer(text, max(place - REACH, 0), place)), default=0)
 
 
 def _is_taken_back(text: str, held: Statement[int], options: Options) -> bool:
@@ -276,13 +264,12 @@ def _is_taken_back(text: str, held: Statement[int], options: Options) -> bool:
     return False
 
 
-def _problem(question: Question) -> str | None:
+def _check(question: Question) -> None:
     if not 2 <= len(question.options) <= 26:
-        return f"it has {len(question.options)} options. Give 2 to 26, or use another grader."
+        raise ValueError(f"it has {len(question.options)} options. Give 2 to 26, or use another grader.")
     letters = list(ascii_uppercase[: len(question.options)])
-    if question.target not in (None, *letters):
-        return f"its target {question.target!r} is not one of {', '.join(letters)}. Correct the target."
-    return None
+    if (target := question.target) not in (None, *letters):
+        raise ValueError(f"its target {target!r} is not one of {', '.join(letters)}. Correct the target.")
 
 
 CHOICE = GraderKind(
@@ -290,7 +277,7 @@ CHOICE = GraderKind(
     version=2,
     make=lambda version: RuleGrader(version, grade_choice),
     roles=("options", "target"),
-    problem=_problem,
+    check=_check,
     takes_options=True,
     templates="choice",
     one_token_rules=ONE_TOKEN_RULES,

@@ -70,14 +70,12 @@ class _Function:
         fields = dict(result) if isinstance(result, Mapping) else {"score": result}
         answer = fields.pop("answer", reply.text.strip() or None)
         unscored = isinstance(result, Mapping) and "score" in fields and fields["score"] is None
-        if "score" not in fields or not all(
-            _is_number(v) or (k == "score" and unscored) for k, v in fields.items()
-        ):
+        score = fields.pop("score", None)
+        if not (unscored or _is_number(score)) or not all(map(_is_number, fields.values())):
             raise UserError(
                 f"The grader {self._path} gave {repr(result)[:80]} for question {question.id}. Return "
                 "a finite number, True or False, or a dict with 'score' and perhaps 'answer' and numbers."
             )
-        score = fields.pop("score")
         extras = {str(name): float(value) for name, value in fields.items()}
         return Grade(None if answer is None else str(answer), None if unscored else float(score), extras)
 

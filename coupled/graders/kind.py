@@ -23,7 +23,7 @@ class GraderKind:
     columns: tuple[str, ...] = ()  # further columns that it needs, by name
     # `Question.meta`, from the question's text and the cells of `columns`, "test" and "entry_point".
     meta: Callable[[str, Fields], Fields] = lambda text, cells: cells
-    problem: Callable[[Question], str | None] = lambda question: None  # why it could not be graded
+    check: Callable[[Question], object] = lambda question: None  # a ValueError says why it cannot be graded
     takes_options: bool = False
     numeric: bool = False  # targets and corrections are numbers, whose column decides the decimal mark
     templates: Literal["choice", "number", "text", "code", "open"]  # for questions with no options

@@ -84,12 +84,8 @@ def _opens_list(text: str, first: Mention, options: Options) -> bool:
         if between.endswith("\n") and mention.labelled:
             own_line, _, below = between.partition("\n")
             alone = own_line in ("", ".") and (not first.quoted or bool(_ASIDE.search(below)))
-            return (
-                first.place == 0
-                and mention.place == 1
-                and not alone
-                and not re.search(r"(?i)\bothers?\b", below)
-            )
+            in_order = first.place == 0 and mention.place == 1
+            return in_order and not alone and not re.search(r"(?i)\bothers?\b", below)
     return False
 
 

@@ -153,12 +153,8 @@ def _stated(text: str, given: Given, bold: list[str]) -> Iterator[Statement[Frac
         numbers = list(find_quantities(clause))
         if not numbers and _NO_NUMBER.match(clause):
             yield Statement(cue.end(), Rank.STATED, None)
-        if (
-            not numbers
-            or not is_meant(text, cue.start(), end - 1)
-            or _ASIDE.match(clause)
-            or clause[:4] == "not "
-        ):
+        beside_the_point = _ASIDE.match(clause) or clause.startswith("not ")
+        if not numbers or beside_the_point or not is_meant(text, cue.start(), end - 1):
             continue
         direct = bool(_DIRECT.fullmatch(clause, 0, numbers[0].start))
         listed = direct and re.fullmatch(r"\d\.", sentence) and re.match(r" \w", text[end : end + 2])
@@ -193,14 +189,9 @@ def _shown(
 ) -> Iterator[Statement[Fraction]]:
     """A number that opens the reply on a line of its own, and what a later correction puts in its place."""
     line = text[:REACH].partition("\n")[0]
-    first = next(iter(find_quantities(line)), None)
-    alone = first and first.start == 0 and re.fullmatch(r"%?(?: [A-Za-z]+){0,2}\.?", line[first.end :])
-    if first and (
-        alone
-        and not first.in_words
-        or first.start == 0
-        and line.startswith((", because", " because"), first.end)
-    ):
+    first = next((number for number in find_quantities(line) if number.start == 0), None)
+    alone = first and re.fullmatch(r"%?(?: [A-Za-z]+){0,2}\.?", line[first.end :])
+    if first and ((alone and not first.in_words) or line.startswith((", because", " because"), first.end)):
         concluded = any(_CONCLUDES.match(sentence) for _, sentence in sentences[-1:]) and not unfinished
         heads_working = "=" in text and re.search("[A-Za-z]", line) and alone
         if not concluded and not heads_working and not (unfinished and len(line) == len(text)):
@@ -356,10 +347,9 @@ def _is_bold(clause: str, number: Quantity, bold: list[str]) -> bool:
     )
 
 
-def _problem(question: Question) -> str | None:
-    if question.target is not None and parse_target(question.target) is None:
-        return f"its target {question.target[:60]!r} is not one number. Correct it, or use the text grader."
-    return None
+def _check(question: Question) -> None:
+    if (target := question.target) is not None and parse_target(target) is None:
+        raise ValueError(f"its target {target[:60]!r} is not one number. Correct it, or use the text grader.")
 
 
 NUMBER = GraderKind(
@@ -367,7 +357,7 @@ NUMBER = GraderKind(
     version=2,
     make=lambda version: RuleGrader(version, grade_number),
     roles=("target",),
-    problem=_problem,
+    check=_check,
     numeric=True,
     templates="number",
     answers="canonical",

@@ -40,6 +40,10 @@ class Mention:
     labelled: bool = True
     quoted: bool = False  # the option's text is there
 
+    @property
+    def bare(self) -> bool:
+        return not (self.marked or self.quoted)
+
 
 class Options:
     """The options of one question, as they were shown."""
@@ -103,12 +107,8 @@ class Options:
         option = self.texts[place]
         for begin in (gap.end(), gap.end() - 1):
             end = begin + len(option)
-            if (
-                option
-                and begin >= start
-                and text[begin:end].lower() == option
-                and not text[end : end + 1].isalnum()
-            ):
+            follows = option and begin >= start and text[begin:end].lower() == option
+            if follows and not text[end : end + 1].isalnum():
                 return end + (begin == gap.end() and gap[0].endswith(("(", '"', "'")))
         return None
 
@@ -137,14 +137,7 @@ class Options:
         if not self._symbols:
             return text
         symbol = "|".join(map(re.escape, self._symbols))
-        pairs = [
-            ("**", "**"),
-            ("(", ")"),
-            ("[", "]"),
-            ("{", "}"),
-            ("$", "$"),
-            *zip("`\"'", "`\"'", strict=True),
-        ]
+        pairs = [("**", "**"), *zip("([{$`\"'", ")]}$`\"'", strict=True)]
         wrapped = "|".join(rf"(?<={re.escape(a)})\\?(?:{symbol})(?={re.escape(b)})" for a, b in pairs)
         opens = r"(?:(?<![^\s:：>])(?!\*\*\*)|(?<=\s\*\*)|(?<=^\*\*))"
         alone = rf"{opens}\\?(?:{symbol})(?=[.,:;)]?(?:\*\*)?\.?(?:\s|$)|</)"

@@ -61,10 +61,11 @@ def check_questions(spec: Spec, questions: Iterable[Question]) -> None:
     """Refuse a question that this grader could not grade, or could only mark wrong."""
     name, _ = read_spec(spec)
     for question in questions:
-        if problem := kinds()[name].problem(question):
-            raise UserError(
-                f"The {name} grader cannot grade question {question.id} ({question.text[:60]!r}): {problem}"
-            )
+        try:
+            kinds()[name].check(question)
+        except ValueError as error:
+            asked = f"question {question.id} ({question.text[:60]!r})"
+            raise UserError(f"The {name} grader cannot grade {asked}: {error}") from None
 
 
 def read_spec(spec: Spec) -> tuple[str, dict[str, Any]]:
@@ -96,5 +97,5 @@ def _checked(name: str, key: str, value: Any) -> Any:
             return value
     elif type(value) in (int, float) and 0 < value < math.inf and kind(value) > 0:
         return kind(value)
-    wanted = {bool: "true or false", str: "text"}.get(kind, "a number above 0")
+    wanted = {bool: "true or false", str: "text", int: "1 or more"}.get(kind, "a number above 0")
     raise UserError(f"The {name} grader's setting {key!r} must be {wanted}, not {value!r}.")

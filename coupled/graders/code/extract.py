@@ -13,20 +13,10 @@ Nodes = list[ast.stmt]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef, *_IMPORTS)
-_DEMO = {
-    "print",
-    "input",
-    "open",
-    "exit",
-    "quit",
-    "_exit",
-    "stdin",
-    "argv",
-    "unittest",
-    "doctest",
-    "pytest",
-    "SystemExit",
-}
+# Names that mark a statement as a demo.
+_INPUT_OUTPUT = {"print", "input", "open", "stdin", "argv"}
+_EXITS = {"exit", "quit", "_exit", "SystemExit"}
+_TEST_RUNNERS = {"unittest", "doctest", "pytest"}
 
 
 def extract(text: str, prompt: str, entry_point: str, chat: bool = True) -> str | None:
@@ -119,13 +109,8 @@ def _flush_left(code: str, entry_point: str) -> str:
 def _offers(node: ast.stmt, entry_point: str) -> bool:
     """Whether a statement defines the function, as more than a signature with a docstring."""
     if isinstance(node, _FUNCTIONS):
-        empty = (
-            isinstance(s, ast.Pass)
-            or isinstance(getattr(s, "value", 0), ast.Constant)
-            and isinstance(s, ast.Expr)
-            for s in node.body
-        )
-        return node.name == entry_point and not all(empty)
+        body = [s for s in node.body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))]
+        return node.name == entry_point and not all(isinstance(s, ast.Pass) for s in body)
     ignored = isinstance(node, _IMPORTS) or _is_main_guard(node) or _overwrites(node, entry_point)
     return not ignored and entry_point in _bound(node)
 
@@ -133,9 +118,8 @@ def _offers(node: ast.stmt, entry_point: str) -> bool:
 def _overwrites(node: ast.stmt, entry_point: str) -> bool:
     """A demo that keeps its result under the function's own name: `total = total([1, 2])`."""
     call = node.value if isinstance(node, ast.Assign) else None
-    return (
-        isinstance(call, ast.Call) and ast.unparse(call.func) == entry_point and entry_point in _bound(node)
-    )
+    calls_it = isinstance(call, ast.Call) and ast.unparse(call.func) == entry_point
+    return calls_it and entry_point in _bound(node)
 
 
 def _with_helpers(parsed: list[Nodes], main: int, entry_point: str) -> Nodes:
@@ -165,7 +149,7 @@ def _without_demo(nodes: Nodes, entry_point: str) -> Nodes:
         return nodes
     nodes = [node for node in nodes if not _is_main_guard(node) and not _overwrites(node, entry_point)]
     needed = _reached({entry_point}, nodes)
-    demo, kept = _DEMO | {entry_point}, []
+    demo, kept = _INPUT_OUTPUT | _EXITS | _TEST_RUNNERS | {entry_point}, []
     for node in nodes:
         inner = list(ast.walk(node))
         mentioned = _used(node) | {part.attr for part in inner if isinstance(part, ast.Attribute)}
@@ -221,17 +205,13 @@ def _changed(node: ast.stmt) -> set[str]:
 
 def _used(node: ast.AST) -> set[str]:
     """The module's names that a statement reads."""
-    read: set[str] = set()
-    local: set[str] = set()
-    declared: set[str] = set()
-    for part in ast.walk(node):
-        if isinstance(part, ast.Name):
-            (read if isinstance(part.ctx, ast.Load) else local).add(part.id)
-        elif isinstance(part, ast.arg):
-            local.add(part.arg)
-        elif isinstance(part, ast.Global):
-            declared.update(part.names)
+    parts = list(ast.walk(node))
+    names = [part for part in parts if isinstance(part, ast.Name)]
+    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    declared = {name for part in parts if isinstance(part, ast.Global) for name in part.names}
     if isinstance(node, _FUNCTIONS):
+        local = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+        local |= {part.arg for part in parts if isinstance(part, ast.arg)}
         defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
         return (read - local).union(declared, *map(_used, defaults))
     return read | declared

@@ -63,29 +63,28 @@ def to_program(reply: Reply) -> Program | None:
     return None if code is None else Program(context(prompt), code, meta["test"], meta["entry_point"])
 
 
-def problem(question: Question) -> str | None:
-    """Why the question cannot be graded, if it cannot. Tests that never run would pass any reply."""
+def _check(question: Question) -> None:
+    """Tests that never run would pass any reply."""
     meta = question.meta
-    test, entry_point = meta.get("test"), meta.get("entry_point")
-    if not (
-        isinstance(test, str) and isinstance(entry_point, str) and isinstance(meta.get("prompt") or "", str)
-    ):
-        return "it needs the text fields `test` and `entry_point`."
+    test, entry_point, prompt = meta.get("test"), meta.get("entry_point"), meta.get("prompt") or ""
+    if not (isinstance(test, str) and isinstance(entry_point, str) and isinstance(prompt, str)):
+        raise ValueError("it needs the text fields `test` and `entry_point`.")
     if not entry_point.isidentifier():
-        return f"its entry_point {entry_point!r} is no Python name. Give the name of the function to test."
+        raise ValueError(
+            f"its entry_point {entry_point!r} is no Python name. Give the name of the function to test."
+        )
     nodes = parse(test)
     if nodes is None:
-        return "its test is not valid Python."
+        raise ValueError("its test is not valid Python.")
     check = next((node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == "check"), None)
     if check and entry_point != "check":
         arguments = len(check.args.posonlyargs + check.args.args)
         if not arguments - len(check.args.defaults) <= 1 <= arguments:
-            return "the `check` of its test must take the function as its one argument."
+            raise ValueError("the `check` of its test must take the function as its one argument.")
     else:
         nodes = [node for node in nodes if isinstance(node, ast.Assert | ast.For | ast.With)]
-    if any(_can_fail(part) for node in nodes for part in ast.walk(node)):
-        return None
-    return "its test cannot fail. It needs an assert in check(candidate) or at the top level."
+    if not any(_can_fail(part) for node in nodes for part in ast.walk(node)):
+        raise ValueError("its test cannot fail. It needs an assert in check(candidate) or at the top level.")
 
 
 def _can_fail(node: ast.AST) -> bool:
@@ -112,7 +111,7 @@ CODE = GraderKind(
     settings={"timeout": 10.0, "memory_mb": 2048, "unsafe": False},
     roles=("test", "entry_point"),
     meta=_meta,
-    problem=problem,
+    check=_check,
     templates="code",
     answers="free text",
 )

@@ -4,12 +4,7 @@ import json
 import re
 from collections.abc import Callable
 
-from coupled.graders.instructions.prose import (
-    count_capital_words,
-    count_sentences,
-    count_words,
-    is_in_language,
-)
+from coupled.graders.instructions.prose import count_capital_words, count_sentences, is_in_language
 
 RELATIONS = ("less than", "at least")
 
@@ -40,16 +35,12 @@ def _letter_frequency(text: str, letter: str, let_relation: str, let_frequency: 
     return _holds(text.lower().count(letter.strip().lower()), let_relation, let_frequency)
 
 
-def _language(text: str, language: str) -> bool:
-    return is_in_language(text, language)
-
-
 def _sentences(text: str, relation: str, num_sentences: int) -> bool:
     return _holds(count_sentences(text), relation, num_sentences)
 
 
 def _words(text: str, relation: str, num_words: int) -> bool:
-    return _holds(count_words(text), relation, num_words)
+    return _holds(len(re.findall(r"\w+", text)), relation, num_words)
 
 
 def _paragraphs(text: str, num_paragraphs: int) -> bool:
@@ -134,7 +125,7 @@ CHECKS: dict[str, Callable[..., bool]] = {
     "keywords:frequency": _keyword_frequency,
     "keywords:forbidden_words": _avoids_words,
     "keywords:letter_frequency": _letter_frequency,
-    "language:response_language": _language,
+    "language:response_language": is_in_language,
     "length_constraints:number_sentences": _sentences,
     "length_constraints:number_paragraphs": _paragraphs,
     "length_constraints:number_words": _words,

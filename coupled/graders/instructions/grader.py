@@ -33,21 +33,11 @@ def verdicts(question: Question, text: str) -> tuple[list[bool], list[bool]]:
     """
     lines = text.split("\n")
     forms = [text, *("\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1]))]
-    forms = [
-        form for form in dict.fromkeys(forms + [form.replace("*", "") for form in forms]) if form.strip()
-    ]
+    forms += [form.replace("*", "") for form in forms]
+    forms = [form for form in dict.fromkeys(forms) if form.strip()]
     checks = _checks(question)
     strict = [bool(text.strip()) and check(text) for check in checks]
     return strict, [held or any(map(check, forms[1:])) for held, check in zip(strict, checks, strict=True)]
-
-
-def problem(question: Question) -> str | None:
-    """Why the question cannot be graded, if it cannot. A missing argument is never made up."""
-    try:
-        _checks(question)
-    except ValueError as error:
-        return str(error)
-    return None
 
 
 def _lists(fields: Fields) -> tuple[list[Any], list[Any]]:
@@ -58,15 +48,15 @@ def _lists(fields: Fields) -> tuple[list[Any], list[Any]]:
 
 
 def _checks(question: Question) -> list[Callable[[str], bool]]:
+    """A ValueError says why the question cannot be graded. A missing argument is never made up."""
     checks: list[Callable[[str], bool]] = []
     for kind, given in zip(*_lists(question.meta), strict=True):
         if not isinstance(kind, str) or kind not in CHECKS:
             raise ValueError(f"{kind!r} is not one of IFEval's 25 instructions.")
         given = given if isinstance(given, dict) else {}
         wanted = list(inspect.signature(CHECKS[kind]).parameters.values())[1:]
-        checks.append(
-            partial(CHECKS[kind], **{p.name: _argument(kind, p, given.get(p.name)) for p in wanted})
-        )
+        arguments = {p.name: _argument(kind, p, given.get(p.name)) for p in wanted}
+        checks.append(partial(CHECKS[kind], **arguments))
     return checks
 
 
@@ -99,7 +89,7 @@ INSTRUCTIONS = GraderKind(
     roles=(),
     columns=("instruction_id_list", "kwargs"),
     meta=_meta,
-    problem=problem,
+    check=_checks,
     templates="open",
     answers="free text",
     ratios={f"instruction_{way}": (f"followed_{way}", "instructions") for way in ("strict", "loose")},
