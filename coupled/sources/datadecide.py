@@ -1,10 +1,12 @@
 """Reads DataDecide (arXiv 2504.11393): its per-question predictions, and its table of scores per task."""
 
+import gzip
 import json
 import os
 import re
 import tarfile
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from itertools import islice
 from typing import IO, Any
 
@@ -122,7 +124,12 @@ def _prediction_files(
     metric = _metric(where, "acc_per_char")
     for path in archives.list_files(source, (".jsonl", *TARBALLS)):
         if path.endswith(TARBALLS):
-            with archives.open_file(path) as file, tarfile.open(fileobj=file, mode="r|*") as tar:
+            unzipped = gzip.open if path.endswith("gz") else nullcontext  # tarfile misses a cut in a header
+            with (
+                archives.open_file(path) as file,
+                unzipped(file) as raw,
+                tarfile.open(None, "r|*", raw) as tar,
+            ):
                 while member := tar.next():
                     tar.members.clear()  # type: ignore[attr-defined]  # else it keeps every header
                     wanted = member.isfile() and _LAYOUT.search(member.name)

@@ -78,8 +78,9 @@ def test_what_transformers_or_trusted_code_can_load_is_let_through(fetch):
 
 def test_a_common_model_is_described_without_torch(tiny_llama, pytestconfig):
     code = (
-        "import sys; sys.modules['torch'] = None; from coupled.engine import checkpoint, records; "
-        f"checkpoint.describe(records.Variant('m', {str(tiny_llama)!r}))"
+        "import sys; sys.modules['torch'] = None; from coupled.engines import checkpoint; "
+        "from coupled.records.generation import Variant; "
+        f"checkpoint.describe(Variant('m', {str(tiny_llama)!r}))"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

@@ -1,5 +1,6 @@
 import json
 import tarfile
+from contextlib import suppress
 from itertools import product
 
 import pandas as pd
@@ -49,6 +50,16 @@ def test_predictions_read_alike_from_folders_and_from_a_tarball(predictions, tmp
     tarball.write_bytes(tarball.read_bytes()[:-200])
     with pytest.raises(UserError, match="damaged or cut short"):
         read_scores(str(tarball))
+
+
+def test_a_tarball_that_is_cut_anywhere_never_loses_files_in_silence(predictions, tmp_path):
+    with tarfile.open(tarball := tmp_path / "all.tar.gz", "w:gz") as tar:
+        tar.add(predictions, "models")
+    data, whole = tarball.read_bytes(), read_scores(str(tarball))
+    for size in range(30, len(data), 13):
+        tarball.write_bytes(data[:size])
+        with suppress(UserError):
+            assert read_scores(str(tarball)).equals(whole)
 
 
 def test_a_torn_line_is_named(predictions):

@@ -61,5 +61,5 @@ def test_another_tokenizer_stays_with_the_paired_estimate(
     outcome = sweep(
         "model.name=null", f"model.path={tiny_llama},{other}", "cross_score=true", "baseline=other"
     )
-    assert "different tokenizers" in outcome.err and "paired" in outcome.out
+    assert "different tokenizers" in outcome.err and "Difference" in outcome.out
     assert not Store(study).cross()

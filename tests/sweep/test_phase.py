@@ -3,8 +3,7 @@
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
@@ -15,10 +14,10 @@ from coupled.records.sampling import Sampling
 from coupled.sweep.cells import Cell, Settings, check_cells
 from coupled.sweep.events import Noted, Progress
 from coupled.sweep.sweep import run_sweep
-from coupled.sweep.worker import run_job
 from coupled.tasks.formats import PromptSpec
 from coupled.tasks.spec import DatasetSpec
 from coupled.tracking.publish import WandbOptions
+from tests.fixtures.executor import InProcess
 
 TOY = """
 from coupled.engines.protocol import EngineKind
@@ -45,21 +44,19 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setattr(engines, "__path__", [*engines.__path__, str(tmp_path / "engines")])
 
 
-@dataclass
-class InProcess:
-    folder: Path
-    events: list
-    workers: int = 1
-    hardware: str = "cpu"
+class Waiting(InProcess):
+    """Ends its phase only once a job's note has been told."""
+
+    def __init__(self, folder, events):
+        super().__init__(folder)
+        self.events = events
 
     def run(self, jobs, first_number):
-        for file in jobs:
-            run_job(file)
-            deadline = time.monotonic() + 10
-            while Noted("Memory is low.") not in self.events:  # it must come while the phase runs
-                assert time.monotonic() < deadline
-                time.sleep(0.01)
-        return [None] * len(jobs)
+        reasons, deadline = super().run(jobs, first_number), time.monotonic() + 10
+        while Noted("Memory is low.") not in self.events:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return reasons
 
 
 def test_a_sweep_reports_events_and_returns_its_rows(toy, tiny_llama, quiz, study, tmp_path, capsys):
@@ -67,7 +64,7 @@ def test_a_sweep_reports_events_and_returns_its_rows(toy, tiny_llama, quiz, stud
     cell = Cell(variant, "a", EngineOptions(name="toy"), dataset, PromptSpec(), Sampling(), "independent", 0)
     cells, events = [cell, replace(cell, variant=replace(variant, name="b"))], []
     settings = check_cells(cells, Settings(str(study), wandb=WandbOptions("disabled")))
-    result = run_sweep(cells, settings, InProcess(tmp_path / "logs", events), events.append)
+    result = run_sweep(cells, settings, Waiting(tmp_path / "logs", events), events.append)
     assert (result.folder, result.failures, result.rows["score"].tolist()) == (study, [], [1] * 12)
     assert events.count(Noted("Memory is low.")) == 1
     assert Progress("generate", 12, 2, 12, 2, True) in events and capsys.readouterr() == ("", "")

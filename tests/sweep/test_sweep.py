@@ -29,7 +29,7 @@ def test_a_variant_loads_once_for_all_its_runs(sweep, study, loads):
     }
     assert rows["score"].notna().all() and rows["format"].nunique() == 2 and (rows["seconds"] > 0).all()
     assert rows.loc[rows["mode"] == "exact", "score"].between(0, 1, inclusive="neither").all()
-    assert "tiny+rtn8" in outcome.out and "unparsed" in outcome.out and "192/192" in outcome.err
+    assert "tiny+rtn8" in outcome.out and "Unparsed" in outcome.out and "192/192" in outcome.err
 
 
 def test_one_checkpoint_under_two_names_is_alike_only_when_coupled(sweep, study):

@@ -1,9 +1,11 @@
 """Whatever has happened to a study, `gate` passes only whole, current results: by any route."""
 
+import gc
 import random
 import shutil
 import sys
 from itertools import count, islice
+from pathlib import Path
 
 import pytest
 
@@ -11,23 +13,30 @@ import coupled
 from coupled.cli.analyze.main import run as analyze
 from coupled.engines.checkpoint import weights_digest
 from coupled.engines.native.engine import NativeEngine
-from coupled.records.errors import collect_notes
-from coupled.records.generation import Variant
+from coupled.records.errors import UserError, collect_notes
+from coupled.records.generation import EngineOptions, Variant
+from coupled.records.sampling import Sampling
 from coupled.store.folder import Store
+from coupled.sweep.cells import Cell, Settings
+from coupled.sweep.sweep import run_sweep
+from coupled.tasks.formats import PromptSpec
+from coupled.tasks.spec import DatasetSpec
 from coupled.tracking import publish, pull
+from tests.fixtures.executor import InProcess
 from tests.fixtures.wandb_memory import MemoryWandb
 
 pytestmark = pytest.mark.filterwarnings("ignore::coupled.records.errors.Note")
 GROUP = "wandb://team/coupled/study"
 GRADER = "def grade(response, target, question):\n    return {{'score': {score}, 'edition': {edition}}}\n"
+STEPS = ["add", "fail", "interrupt", "damage", "replace", "limit", "grader", "retire", "mend", "mend"]
 _editions = count()
 
 
 class Lab:
     """Checkpoints, a grader and a study. Every reply is right, so only a gap can stop a pass."""
 
-    def __init__(self, folder, launch, spares, monkeypatch, capsys):
-        self.folder, self.launch, self.spares = folder, launch, spares
+    def __init__(self, folder, spares, monkeypatch, capsys):
+        self.folder, self.spares = folder, spares
         self.monkeypatch, self.capsys = monkeypatch, capsys
         self.study, self.limit = folder / "study", 12
         self.asked = {}  # by variant: the weights and the limit of its latest sweep
@@ -46,8 +55,9 @@ class Lab:
         self.edition = next(_editions)
         (self.folder / f"rules{self.edition}.py").write_text(GRADER.format(score=score, edition=self.edition))
 
-    def sweep(self, *names, stop=None, after=5, status=None, more=()):
-        generate = NativeEngine.generate
+    def sweep(self, *names, stop=None, after=5, status=None, base=("base",), out="study", **changes):
+        """With no Hydra, which would take half of the time. Gives the events as text."""
+        generate, events = NativeEngine.generate, []
 
         def stopping(engine, requests):
             results = generate(engine, requests)
@@ -55,20 +65,35 @@ class Lab:
             if engine.variant.name == names[-1]:
                 raise stop
 
+        grader = {"_target_": f"rules{self.edition}.grade"}
+        dataset = DatasetSpec(
+            **{"path": "quiz.csv", "limit": self.limit, "grader": grader} | changes.pop("dataset", {})
+        )
+        sampling = Sampling(**{"max_new_tokens": 2} | changes)
+        variants = [Variant(name, str(self.folder / name)) for name in (*base, *names)]
+        cells = [
+            Cell(variant, variant.name, EngineOptions(), dataset, PromptSpec(), sampling, "coupled", seed)
+            for variant in variants
+            for seed in (0, 1)
+        ]
         with self.monkeypatch.context() as patch:
             if stop:
                 patch.setattr(NativeEngine, "generate", stopping)
-            outcome = self.launch(
-                "model=hf",
-                "model.path=" + ",".join(str(self.folder / name) for name in ("base", *names)),
-                *("dataset=file", "dataset.path=quiz.csv", f"dataset.limit={self.limit}", "seed=0,1"),
-                *(f"+dataset.grader._target_=rules{self.edition}.grade", "sampling.max_new_tokens=2"),
-                *("out=study", "hydra/launcher=basic", *more),
-            )
-        assert status in (None, outcome.status), outcome.err
-        for name in ("base", *names):
-            self.asked[name] = weights_digest(Variant(name, str(self.folder / name))), self.limit
-        return outcome
+            try:
+                ended = int(
+                    bool(
+                        run_sweep(
+                            cells, Settings(out), InProcess(self.folder / "logs"), events.append
+                        ).failures
+                    )
+                )
+            except (UserError, KeyboardInterrupt) as error:
+                ended = 2 if isinstance(error, UserError) else 130
+        assert status in (None, ended), events
+        for variant in variants:
+            if Path(variant.path).exists():
+                self.asked[variant.name] = weights_digest(variant), self.limit
+        return repr(events)
 
     def retire(self, name, *more):
         assert analyze(["retire", "study", name, *more]) == 0
@@ -93,18 +118,21 @@ class Lab:
 @pytest.fixture(scope="module")
 def spares(tmp_path_factory, make_checkpoint):
     home = tmp_path_factory.mktemp("spares")
-    return [make_checkpoint(home / str(seed), seed=seed, num_hidden_layers=1) for seed in range(12)]
+    return [make_checkpoint(home / str(seed), seed=seed, num_hidden_layers=1) for seed in range(6)]
 
 
 @pytest.fixture
-def real_lab(tmp_path, launch, spares, quiz, monkeypatch, capsys):
+def real_lab(tmp_path, spares, quiz, monkeypatch, capsys):
     quiz(count=30)
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    lab = Lab(tmp_path, launch, spares, monkeypatch, capsys)
+    lab = Lab(tmp_path, spares, monkeypatch, capsys)
     lab.set_weights("good", 1)
     lab.set_weights("new", 2)
-    return lab
+    gc.freeze()  # each job ends in a collection, which would walk all of torch
+    yield lab
+    gc.unfreeze()
 
 
 @pytest.fixture
@@ -119,9 +147,12 @@ def lab(real_lab, monkeypatch):
 PASSED, REFUSED = [0, 0, 0], [2, 2, 2]
 
 
-def test_a_truncated_checkpoint_stops_the_gate_with_the_real_client(real_lab, wandb_server):
+def test_a_truncated_checkpoint_stops_the_gate_with_the_real_command_and_client(
+    sweep, real_lab, wandb_server
+):
     real_lab.damage("new")
-    real_lab.sweep("good", "new", status=1)
+    grader = f"+dataset.grader._target_=rules{real_lab.edition}.grade"
+    sweep("model.name=null", "model.path=base,good,new", grader, "seed=0,1", "wandb.mode=online", status=1)
     assert real_lab.gate() == REFUSED
     assert real_lab.capsys.readouterr().err.count("samples still to come (new on quiz)") >= 3
     real_lab.retire("new")
@@ -135,16 +166,16 @@ def test_old_weights_do_not_pass_for_a_damaged_file(lab, file, status):
     lab.sweep("new", status=status)
     assert lab.gate() == REFUSED and lab.gate("--where", "model=base,good") == PASSED
     lab.set_weights("new", 2)
-    assert "nothing left to do" in lab.sweep("new", status=0).err
+    assert "phase='generate', samples=0," in lab.sweep("new", status=0)
     assert lab.gate() == PASSED
 
 
 def test_old_weights_do_not_pass_where_the_new_ones_have_not_run(lab):
     lab.sweep("new", status=0)
     lab.set_weights("new", 3)
-    lab.sweep("new", status=2, more=["dataset.path=misspelt.csv"])
+    lab.sweep("new", status=2, dataset={"path": "misspelt.csv"})
     assert lab.gate() == REFUSED
-    lab.sweep("new", status=0, more=["dataset.name=other"])
+    lab.sweep("new", status=0, dataset={"name": "other"})
     assert lab.gate("--where", "dataset=quiz") == REFUSED
 
 
@@ -187,8 +218,10 @@ def test_a_job_that_failed_and_was_mended_leaves_no_note(lab, mend):
     lab.limit = 20
     if mend == "weights":
         lab.damage("good")
-    too_long = ["sampling.max_new_tokens=5000"] * (mend == "length")
-    lab.sweep("good", stop=RuntimeError if mend == "limit" else None, after=0, status=1, more=too_long)
+    length = 5000 if mend == "length" else 2
+    lab.sweep(
+        "good", stop=RuntimeError if mend == "limit" else None, after=0, status=1, max_new_tokens=length
+    )
     lab.set_weights("good", 1)
     lab.limit = 12 if mend == "limit" else 20
     lab.sweep("good", status=0)
@@ -227,7 +260,7 @@ def test_to_choose_older_weights_does_not_excuse_the_newest(lab):
 
 def test_a_checkpoint_that_is_not_there_stops_the_gate_until_the_next_sweep(lab):
     lab.sweep("good", status=0)
-    lab.sweep(status=2, more=["model.path=base,./never-written"])
+    lab.sweep("never-written", status=2)
     assert lab.gate() == REFUSED
     lab.sweep("good", status=0)
     assert lab.gate() == PASSED
@@ -250,14 +283,14 @@ def test_a_variant_does_not_vanish_with_its_questions(lab, quiz):
 
 def test_a_failure_does_not_lapse_under_a_filter_that_asks_for_it(lab):
     lab.sweep("good", "new", stop=RuntimeError, after=0, status=1)
-    lab.sweep("good", "new", status=0, more=["sampling.temperature=1"])
+    lab.sweep("good", "new", status=0, temperature=1)
     assert lab.gate("--where", "temperature=0.7") == REFUSED
 
 
 def test_a_retired_variant_cannot_fail_a_new_grader(lab):
     lab.sweep("good", status=0)
     lab.limit = 14
-    lab.sweep("new", status=0, more=["model.path=new"])
+    lab.sweep("new", status=0, base=())
     lab.retire("new")
     asked = set(coupled.load("study", text=True)["question"])
     lab.set_grader(f"1 / (question.text in {asked})")
@@ -269,7 +302,7 @@ def test_a_retired_variant_cannot_fail_a_new_grader(lab):
 def test_a_source_with_no_rows_still_stops_the_gate(lab):
     lab.sweep("good", status=0)
     lab.damage("new")
-    lab.sweep("new", status=1, more=["out=other", "model.path=new"])
+    lab.sweep("new", status=1, out="other", base=())
     assert analyze(["gate", "study", "other", "--baseline", "base", "--margin", "0.5"]) == 2
 
 
@@ -298,7 +331,7 @@ def test_a_checkpoint_overwritten_during_a_sweep_is_not_stored_under_the_old_has
     place = {"before loading": (job, "read_job"), "while loading": (engine, "load_model")}
     module, name = place.get(when, (job, "Saver"))
     monkeypatch.setattr(module, name, overwriting(getattr(module, name)))
-    assert "changed during the sweep" in lab.sweep(status=1).err
+    assert "changed during the sweep" in lab.sweep(status=1)
     assert not Store(lab.study).samples()
 
 
@@ -318,24 +351,29 @@ def check_passed(lab, source, where):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_histories(lab, seed):
-    chance, fresh, passes = random.Random(seed), iter(range(3, 12)), 0
+    chance, spares, passes = random.Random(seed), {"good": 1, "new": 2}, 0
     lab.sweep("good", status=0)
     for _ in range(9):
         name, stop = chance.choice(["good", "new"]), None
-        step = chance.choice(["add", "fail", "interrupt", "damage", "replace", "limit", "grader", "retire"])
+        step = chance.choice(STEPS)
         if step in ("limit", "fail", "interrupt"):
             lab.limit = chance.choice([10, 14, 20, 30])
             stop = {"fail": RuntimeError, "interrupt": KeyboardInterrupt}.get(step)
         elif step == "damage":
             lab.damage(name, chance.choice(["model.safetensors", "config.json"]))
         elif step == "replace":
-            lab.set_weights(name, next(fresh))
+            spares[name] = chance.choice([1, 3, 5] if name == "good" else [2, 4])
+            lab.set_weights(name, spares[name])
         elif step == "grader":
             lab.set_grader(chance.choice(["1", "1", "1 / 0", "1 +"]))
+        elif step == "mend":
+            lab.set_grader()
+            for each in ("good", "new"):
+                lab.set_weights(each, spares[each])
         if step == "retire" and name in lab.asked:
             lab.retire(name)
         else:
-            lab.sweep(name, stop=stop, after=chance.randrange(12))
+            lab.sweep(*(spares if step == "mend" else [name]), stop=stop, after=chance.randrange(12))
         where = chance.choice([(), lab.current_weights()])
         statuses = lab.gate(*where)
         assert len({status == 0 for status in statuses}) == 1, step
@@ -344,10 +382,10 @@ def test_random_histories(lab, seed):
             for source in lab.sources(*where):
                 check_passed(lab, source, where)
 
+    assert passes  # or the history checked nothing
     for name, spare in (("good", 1), ("new", 2)):
         lab.set_weights(name, spare)
     lab.set_grader()
     lab.limit = 30
     lab.sweep("good", "new", status=0)
     assert lab.gate(*lab.current_weights()) == PASSED
-    assert passes  # or the history checked nothing

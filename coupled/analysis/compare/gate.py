@@ -115,7 +115,7 @@ def _series(grid: Grid, pair: Pair, estimator: Estimator, margin: float) -> _Ser
             f"On {grid}, {pair.a} and {pair.b} have no {estimator.name} estimate: {reason}. "
             f"--estimator {PAIRED.name} works without one."
         ) from None
-    found, missing = gains(grid, pair, difference, estimator.limit)
+    found, missing = gains(grid, pair, difference, estimator)
     if missing:
         note(
             f"On {grid}, scores are missing on one side where {pair.b} is paired with {MODELS}. Each counts "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coupled.analysis.compare.estimators import Estimator
 from coupled.analysis.compare.score_grid import Grid, Pair
 from coupled.stats.seeds import per_question
 from coupled.store.completeness import ASKED
@@ -20,8 +21,8 @@ class Gains(NamedTuple):
     most: np.ndarray
 
 
-def gains(grid: Grid, pair: Pair, difference: np.ndarray, limit: float) -> tuple[Gains, int]:
-    """From an estimate of a minus b for each of the pair's samples, within +-`limit`. Counts the missing too.
+def gains(grid: Grid, pair: Pair, difference: np.ndarray, estimator: Estimator) -> tuple[Gains, int]:
+    """From an estimate of a minus b for each of the pair's samples. Counts the missing too.
 
     A sample that one model has no score for is missing, unless its study says that it was never asked for.
     """
@@ -35,8 +36,8 @@ def gains(grid: Grid, pair: Pair, difference: np.ndarray, limit: float) -> tuple
     if whole:
         lone &= has[pair.a] & has[pair.b]
     # Only a plain difference of scores is bounded by the one score that is there.
-    least = np.nan_to_num(a, nan=0) - np.nan_to_num(b, nan=1) if limit == 1 else -limit
-    most = np.nan_to_num(a, nan=1) - np.nan_to_num(b, nan=0) if limit == 1 else limit
+    least = np.nan_to_num(a, nan=0) - np.nan_to_num(b, nan=1) if estimator.plain else -estimator.limit
+    most = np.nan_to_num(a, nan=1) - np.nan_to_num(b, nan=0) if estimator.plain else estimator.limit
     cells = np.where(lone, least, seen), seen, np.where(lone, most, seen)
     return Gains(*(per_question(own, pair.starts).mean for own in cells)), int(lone.sum())
 

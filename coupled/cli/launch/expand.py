@@ -83,11 +83,11 @@ def _own_files(points: list[Point]) -> list[Point]:
     return points
 
 
-@lru_cache(maxsize=64)
 def group_options(loader: ConfigLoader, group: str) -> list[str]:
     """A group's options with those of its folders, such as `llama/8b`."""
-    options = list(loader.get_group_options(group))
-    for folder in loader.get_group_options(group, results_filter=ObjectType.GROUP):
+    repository = loader.repository  # type: ignore[attr-defined]  # the loader would copy it for each call
+    options = list(repository.get_group_options(group))
+    for folder in repository.get_group_options(group, results_filter=ObjectType.GROUP):
         options += [f"{folder}/{option}" for option in group_options(loader, f"{group}/{folder}")]
     return options
 

@@ -1,6 +1,7 @@
 """The frame of launch.py: start Hydra with our plugins, and turn whatever goes wrong into a message."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -94,6 +95,10 @@ def _hydra_arguments(argv: Sequence[str]) -> Iterator[None]:
             flags.append(word)
         else:
             overrides.append(rewrite(word))
+    if any(line.lstrip("+").startswith("dataset.grader.") for line in overrides):  # it would replace a name
+        overrides = [re.sub(r"^dataset\.grader=(?=\w)", "++dataset.grader.name=", line) for line in overrides]
+    if not any(re.match(r"-[mrcih]$|-sc|--(m|r|cfg|info|shell)|hydra\.mode=", word) for word in argv):
+        flags.append("-m")  # or Hydra would blame a list of values for any other slip
     original = sys.argv
     sys.argv = [original[0], *flags, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"

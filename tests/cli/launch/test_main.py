@@ -87,3 +87,14 @@ def test_help_a_dry_run_and_a_finished_sweep_import_no_torch(sweep, small, comma
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
         assert done.returncode == 0 and sign in done.stdout.decode()
         assert "hydra" in imported and not {"torch", "transformers"} & imported
+
+
+def test_a_slip_is_named_also_in_a_sweep_with_no_m(launch):
+    assert "no setting sampling.temprature" in launch("seed=0,1", "sampling.temprature=1").err
+
+
+def test_a_graders_name_survives_one_of_its_settings(launch):
+    shown = launch(
+        "dataset=demo", "dataset.grader=text", "+dataset.grader.ignore_case=false", "--cfg", "job"
+    ).out
+    assert "name: text" in shown and "ignore_case: false" in shown
