@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.simulated.labels import mislabelled_study
 from benchmarks.simulated.prompts import RARE_WORSE, format_study, sample_formats
 from coupled.analysis.audit.flags import audit
-from coupled.analysis.robustness.formats import robustness
+from coupled.analysis.robustness.across_formats import robustness
 from coupled.records.errors import collect_notes
 
 # Formats, questions, the planted step, and the size of effects that belong to no axis.

@@ -26,7 +26,7 @@ from coupled.analysis.judge import section as battles
 from coupled.analysis.judge.battles import split_judged
 from coupled.analysis.robustness import section as robustness
 from coupled.display.blocks import Block, Bullets, Caution, Heading, Section, Text
-from coupled.display.columns import tabulate
+from coupled.display.tabulate import tabulate
 from coupled.records.errors import NoteText
 from coupled.report import overview, responses
 

@@ -12,7 +12,7 @@ import pandas as pd
 from coupled.analysis.compare import tables
 from coupled.analysis.compare.views import ReportOptions, View
 from coupled.display.blocks import Block, Bullets, Section, Table, Text
-from coupled.display.columns import tabulate
+from coupled.display.tabulate import tabulate
 from coupled.display.units import Units
 
 NOTES = 6  # shown without a click

@@ -5,7 +5,7 @@ import pandas as pd
 
 from coupled.analysis import entries as samples
 from coupled.display.blocks import Block, Entries, Section, Table, Text
-from coupled.display.columns import Numbers, tabulate
+from coupled.display.tabulate import Numbers, tabulate
 from coupled.records.wording import counted
 
 LISTED = 2000  # responses

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from coupled.files.cells import to_numbers
+from coupled.files.cell_numbers import to_numbers
 from coupled.files.table_io import find_column
 from coupled.records.errors import UserError, note
 from coupled.records.mode import SAMPLED

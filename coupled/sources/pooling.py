@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from coupled.files.cells import readings
+from coupled.files.cell_numbers import readings
 from coupled.records.errors import MODELS, UserError, note
 from coupled.records.mode import Mode
 from coupled.records.wording import counted, label, listing

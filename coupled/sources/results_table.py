@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from coupled.files.cells import readings
+from coupled.files.cell_numbers import readings
 from coupled.files.table_io import find_column, read_table
 from coupled.records.errors import UserError, note
 from coupled.records.mode import Mode

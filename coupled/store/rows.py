@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from coupled.files.cells import to_numbers
+from coupled.files.cell_numbers import to_numbers
 from coupled.records.errors import UserError
 from coupled.records.wording import label
 

@@ -11,7 +11,7 @@ from coupled.records.mode import SAMPLED
 from coupled.records.runs import Run, Sample
 from coupled.store.folder import Store
 from coupled.sweep.jobs import Job, PromptWork, ScoringTask
-from coupled.sweep.plan import Plan
+from coupled.sweep.planner import Plan
 
 # The guard compares decoded with teacher-forced values on this much of a variant's own responses.
 CHECK_SHARE, CHECK_LEAST = 0.1, 32

@@ -6,7 +6,7 @@ from coupled.graders.registry import check_questions
 from coupled.records.question import Question
 from coupled.records.runs import Run
 from coupled.store.folder import Shown, Store
-from coupled.sweep.plan import Plan
+from coupled.sweep.planner import Plan
 from coupled.tasks.formats import PromptFormat
 from coupled.tasks.task import Task
 

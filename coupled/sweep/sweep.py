@@ -19,7 +19,7 @@ from coupled.sweep.cross_scoring import cross_jobs
 from coupled.sweep.events import Event, Failure, Listener, Mirrored, Noted, SweepResult
 from coupled.sweep.jobs import Job, to_queue
 from coupled.sweep.phase import Executor, run_phase
-from coupled.sweep.plan import Plan, describe_runs, generation_jobs, make_plan
+from coupled.sweep.planner import Plan, describe_runs, generation_jobs, make_plan
 from coupled.sweep.questions import record_questions
 from coupled.tracking.mirror import mirror
 

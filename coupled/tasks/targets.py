@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from coupled.files.cells import readings
+from coupled.files.cell_numbers import readings
 from coupled.records.errors import UserError, note
 from coupled.tasks.formats import check_choice
 

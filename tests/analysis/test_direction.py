@@ -12,7 +12,7 @@ from coupled.analysis.compare import sentences as wording
 from coupled.analysis.compare import tables
 from coupled.analysis.compare.sample_size import plan
 from coupled.analysis.compare.views import ReportOptions
-from coupled.analysis.robustness.formats import robustness
+from coupled.analysis.robustness.across_formats import robustness
 from coupled.analysis.robustness.sentences import answers
 from coupled.cli.analyze import main as cli
 from coupled.display.blocks import Entries

@@ -6,8 +6,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from coupled.display.blocks import Table
-from coupled.display.columns import Numbers, tabulate
 from coupled.display.table_text import cells, to_latex, to_markdown
+from coupled.display.tabulate import Numbers, tabulate
 
 TEXTS = ["a|b", r"\input{x} 50% & $1_2^3$ #~", "<img src=x> &amp;", "[l](http://x) *b* `c` ![i](y)", "\\|"]
 

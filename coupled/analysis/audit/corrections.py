@@ -10,7 +10,7 @@ import pandas as pd
 from coupled.analysis.compare.pairs import UNCLUSTERED
 from coupled.analysis.compare.rank import rank_scores
 from coupled.analysis.meanings import answered_verbatim, graded_as_free_text, text_answer
-from coupled.files.cells import to_numbers
+from coupled.files.cell_numbers import to_numbers
 from coupled.graders.choice import CHOICE
 from coupled.graders.number import NUMBER
 from coupled.graders.registry import kind_of

@@ -18,7 +18,7 @@ from coupled.analysis.audit.flags import (
 from coupled.analysis.audit.suspects import suspects
 from coupled.analysis.entries import varied
 from coupled.display.blocks import Block, Caution, Heading, Section, Table, Text
-from coupled.display.columns import Numbers, tabulate
+from coupled.display.tabulate import Numbers, tabulate
 from coupled.display.units import percent, rank_range, share
 from coupled.store.rows import SETTING
 

@@ -9,7 +9,7 @@ from coupled.analysis.compare.gate import INCONCLUSIVE
 from coupled.analysis.compare.score_grid import By, by_columns
 from coupled.analysis.direction import gain
 from coupled.display.blocks import Block, Heading, Table, Text
-from coupled.display.columns import Columns, Numbers, filled, tabulate
+from coupled.display.tabulate import Columns, Numbers, filled, tabulate
 from coupled.display.units import Units, p_value, percent, rank_range, share, shares
 from coupled.store.rows import SETTING
 

@@ -9,7 +9,7 @@ from coupled.analysis.judge.battles import battles_of, pair_rates, rank_battles
 from coupled.analysis.judge.habits import judge_habits
 from coupled.analysis.judge.modes import tie_rise, win_rate_changes
 from coupled.display.blocks import Block, Caution, Heading, Section, Table, Text
-from coupled.display.columns import Columns, Numbers, tabulate
+from coupled.display.tabulate import Columns, Numbers, tabulate
 from coupled.display.units import Units, p_value, rank_range
 from coupled.records.mode import SAMPLED
 

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 
+from coupled.analysis.robustness.across_formats import Tables
 from coupled.analysis.robustness.format_questions import DIFFICULTIES, LENGTHS
-from coupled.analysis.robustness.formats import Tables
 from coupled.analysis.robustness.sentences import lower_is_better
 from coupled.display import style
 from coupled.display.blocks import Figure

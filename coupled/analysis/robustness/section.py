@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from coupled.analysis.robustness.across_formats import Tables, by_setting, robustness
 from coupled.analysis.robustness.figures import draw
-from coupled.analysis.robustness.formats import Tables, by_setting, robustness
 from coupled.analysis.robustness.sentences import answers
 from coupled.analysis.robustness.tables import readable
 from coupled.display.blocks import Block, Entries, Entry, Heading, Section, Text

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from coupled.analysis.robustness.across_formats import Tables
 from coupled.analysis.robustness.format_effects import COMMON, RARE
-from coupled.analysis.robustness.formats import Tables
 from coupled.display.units import listed
 
 MOST_NAMED = 6

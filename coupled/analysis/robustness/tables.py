@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from coupled.display.blocks import Table
-from coupled.display.columns import Columns, Numbers, tabulate
+from coupled.display.tabulate import Columns, Numbers, tabulate
 from coupled.display.units import p_value, rank_range
 
 CAPTIONS = {

@@ -5,9 +5,9 @@ import argparse
 import pandas as pd
 
 from coupled.analysis.robustness import section as format_section
+from coupled.analysis.robustness.across_formats import by_setting, robustness
 from coupled.analysis.robustness.datadecide import section as recipe_section
 from coupled.analysis.robustness.datadecide.decisions import decisions
-from coupled.analysis.robustness.formats import by_setting, robustness
 from coupled.cli.analyze import options, pages
 from coupled.display.blocks import Section
 from coupled.display.terminal import print_json, print_sections, print_text

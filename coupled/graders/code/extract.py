@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable
 from functools import lru_cache
 
-from coupled.graders.code.blocks import Block, fenced_blocks, parse, statements
+from coupled.graders.code.fences import Block, fenced_blocks, parse, statements
 
 Nodes = list[ast.stmt]
 

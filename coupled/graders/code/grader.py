@@ -5,8 +5,8 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from coupled.graders.code.blocks import FILENAME, parse
 from coupled.graders.code.extract import context, extract
+from coupled.graders.code.fences import FILENAME, parse
 from coupled.graders.code.sandbox import Program, Sandbox
 from coupled.graders.kind import Fields, GraderKind
 from coupled.graders.protocol import Grade, Reply

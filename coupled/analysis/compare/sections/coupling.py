@@ -10,7 +10,7 @@ from coupled.analysis.compare.score_grid import Grid, Pair
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
 from coupled.display.blocks import Block, Figure, Heading, Section, Table, Text
-from coupled.display.columns import Numbers, tabulate
+from coupled.display.tabulate import Numbers, tabulate
 from coupled.display.units import Units, factor, share, shares
 from coupled.records.mode import Mode
 from coupled.stats.seeds import within

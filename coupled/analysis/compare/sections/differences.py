@@ -11,7 +11,7 @@ from coupled.analysis.compare.estimators import PAIRED
 from coupled.analysis.compare.views import View
 from coupled.display import forest, style
 from coupled.display.blocks import Block, Figure, Section, Text
-from coupled.display.columns import tabulate
+from coupled.display.tabulate import tabulate
 
 LABELLED = 12  # models up to which the matrix has room for numbers
 MARKS = ((style.BLUE, "o"), (style.GREEN, "D"), (style.PURPLE, "s"))  # of the estimators

@@ -10,7 +10,7 @@ from coupled.analysis.compare.estimators import CROSS, PAIRED
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
 from coupled.display.blocks import Block, Figure, Section, Text
-from coupled.display.columns import Columns, Numbers, tabulate
+from coupled.display.tabulate import Columns, Numbers, tabulate
 from coupled.display.units import Units, share, shares
 
 

@@ -7,7 +7,7 @@ from coupled.analysis.compare import tables
 from coupled.analysis.compare.views import View
 from coupled.display import forest, style
 from coupled.display.blocks import Block, Caution, Figure, Section
-from coupled.display.columns import tabulate
+from coupled.display.tabulate import tabulate
 
 
 def build(view: View) -> list[Section]:

@@ -10,7 +10,7 @@ from coupled.analysis.compare.estimators import PAIRED
 from coupled.analysis.compare.scores import scores
 from coupled.analysis.compare.views import View
 from coupled.display.blocks import Block, Bullets, Section, Table, Text
-from coupled.display.columns import tabulate
+from coupled.display.tabulate import tabulate
 from coupled.records.errors import collect_notes
 from coupled.records.wording import counted
 from coupled.store.rows import TEXT

@@ -11,7 +11,7 @@ from coupled.analysis.compare.variance import greedy_table, single_seed_scores, 
 from coupled.analysis.compare.views import Result, View
 from coupled.display import forest, style
 from coupled.display.blocks import Block, Figure, Heading, Section, Text
-from coupled.display.columns import Columns, Numbers, tabulate
+from coupled.display.tabulate import Columns, Numbers, tabulate
 from coupled.display.units import Units, listed, p_value, share
 from coupled.records.mode import Mode
 from coupled.stats.multiple import holm

@@ -4,7 +4,7 @@ import pandas as pd
 
 from coupled.display import style
 from coupled.display.blocks import Figure, Section, Table, Text
-from coupled.display.columns import Numbers, tabulate
+from coupled.display.tabulate import Numbers, tabulate
 from coupled.display.units import Units
 
 CAPTION = (

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.simulated.prompts import RARE_WORSE, format_study, sample_formats
-from coupled.analysis.robustness.formats import by_setting, robustness
+from coupled.analysis.robustness.across_formats import by_setting, robustness
 from coupled.analysis.robustness.section import build
 from coupled.analysis.robustness.sentences import answers
 from coupled.records.errors import UserError, collect_notes

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coupled.files.cells import to_numbers
+from coupled.files.cell_numbers import to_numbers
 from coupled.records.errors import Note, UserError
 
 NAN = math.nan
