@@ -264,7 +264,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if args.device == "cuda" and resolve_device(EngineOptions()) == "cpu":
             raise UserError(
-                "There is no GPU to check: neither torch nor nvidia-smi sees one.\n"
+                "There is no GPU to check. If nvidia-smi lists one, install a CUDA build of torch.\n"
                 "To try the script itself: make gpu-check ARGS='--device cpu --questions 2 --tokens 8'"
             )
     except UserError as error:

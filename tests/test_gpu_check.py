@@ -44,7 +44,7 @@ def test_the_summary_names_nobody(tiny_llama, capsys, monkeypatch):
     assert tiny_llama.name not in summary and "/home/ada" in details
 
 
-@pytest.mark.parametrize(("given", "message"), [("", "no GPU to check"), ("0", "cu126")])
+@pytest.mark.parametrize(("given", "message"), [("", "no GPU to check"), ("0", "a CUDA build")])
 def test_no_usable_gpu_is_said_plainly(capsys, monkeypatch, given, message):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", given)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coupled.records.errors import UserError
+from coupled.records.errors import UserError, note
 from coupled.records.generation import EngineOptions
 
 if TYPE_CHECKING:
@@ -43,13 +43,17 @@ def gpu_count() -> int:
 
 
 def resolve_device(options: EngineOptions) -> str:
-    """`auto` is the CPU only where there is no GPU. One that torch cannot use is an error."""
+    """`auto` is the CPU where torch sees no GPU. One that it sees and cannot use is an error."""
     if options.device == "cpu":
         return "cpu"
-    given = re.match(r"\d|GPU-|MIG-", os.environ.get("CUDA_VISIBLE_DEVICES", ""))
-    if not (gpu_count() or given or visible_gpus()):
+    if not gpu_count():
         if options.device == "cuda":
-            raise UserError("engine.device is cuda, but torch sees no GPU.")
+            raise UserError("engine.device is cuda, but torch sees no GPU. Install a CUDA build of torch.")
+        if re.match(r"\d|GPU-|MIG-", os.environ.get("CUDA_VISIBLE_DEVICES", "")) or visible_gpus():
+            note(
+                "The machine has a GPU, but torch sees none, so models run on the CPU. Install a CUDA build "
+                "of torch, or set engine.device=cpu."
+            )
         return "cpu"
     if problem := _cuda_problem():
         import torch
@@ -99,8 +103,6 @@ def _cuda_problem() -> str | None:
     """
     import torch
 
-    if not gpu_count():
-        return "it sees none" if torch.backends.cuda.is_built() else "it is a build for the CPU only"
     try:
         cards = [torch.cuda.get_device_capability(index) for index in range(gpu_count())]  # starts CUDA
     except (RuntimeError, AssertionError) as error:

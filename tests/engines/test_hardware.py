@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from coupled.engines.hardware import resolve_device, resolve_dtype
-from coupled.records.errors import UserError
+from coupled.records.errors import Note, UserError, collect_notes
 from coupled.records.generation import EngineOptions
 
 CU130 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -63,18 +63,19 @@ def test_a_machine_that_works_is_let_through(cards, present, built, dtype):
 
 
 @pytest.mark.parametrize("sign", ["the job's environment", "nvidia-smi"])
-def test_a_gpu_that_torch_does_not_see_never_gives_a_cpu_run(cards, monkeypatch, tmp_path, sign):
+def test_a_gpu_that_torch_does_not_see_gives_a_cpu_run_with_a_note(cards, monkeypatch, tmp_path, sign):
     cards()
     if sign == "nvidia-smi":
         (tmp_path / sign).write_text("#!/bin/sh\necho 'GPU 0: Pretend (UUID: GPU-0abc)'\n")
         (tmp_path / sign).chmod(0o755)
     else:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    with pytest.raises(UserError, match="cannot use the GPU"):
-        resolve_device(EngineOptions())
+    with pytest.warns(Note, match="torch sees none"):
+        assert resolve_device(EngineOptions()) == "cpu"
     for hidden in ("", "-1", "NoDevFiles"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hidden)
-        assert resolve_device(EngineOptions()) == "cpu"
+        with collect_notes() as notes:
+            assert resolve_device(EngineOptions()) == "cpu" and not notes
 
 
 def test_the_tests_get_the_triton_that_a_gpu_user_gets(pytestconfig):
