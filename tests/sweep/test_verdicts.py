@@ -213,16 +213,20 @@ def test_a_lower_limit_does_not_finish_an_interrupted_sweep(lab):
     assert coupled.load("study", {"model": "good"})["question_id"].nunique() == 10
 
 
-@pytest.mark.parametrize("mend", ["weights", "length", "limit"])
+@pytest.mark.parametrize("mend", ["file", "weights", "length", "limit"])
 def test_a_job_that_failed_and_was_mended_leaves_no_note(lab, mend):
     lab.limit = 20
-    if mend == "weights":
+    if mend == "file":
         lab.damage("good")
     length = 5000 if mend == "length" else 2
     lab.sweep(
-        "good", stop=RuntimeError if mend == "limit" else None, after=0, status=1, max_new_tokens=length
+        "good",
+        stop=RuntimeError if mend in ("weights", "limit") else None,
+        after=0,
+        status=1,
+        max_new_tokens=length,
     )
-    lab.set_weights("good", 1)
+    lab.set_weights("good", 3 if mend == "weights" else 1)
     lab.limit = 12 if mend == "limit" else 20
     lab.sweep("good", status=0)
     with collect_notes() as notes:
