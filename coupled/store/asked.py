@@ -46,6 +46,10 @@ class Asked:
     origin: str = ""  # where the weights are from, if that is not what their name says
     questions: frozenset[str] | None = field(default=None, repr=False)  # only these count, if known
 
+    @property
+    def counts(self) -> bool:
+        return bool(self.run.dataset) and not self.retired
+
 
 class Gap(NamedTuple):
     model: str
@@ -64,7 +68,7 @@ def find_gaps(asked: Sequence[Asked], rows: pd.DataFrame, where: Where, source: 
     graded = rows.loc[rows["graded"], ["run", "grader"]].value_counts()
     live = sorted((each for each in asked if not each.retired), key=lambda each: each.time)
     chosen = [each for each in live if passes(_config(each.run), any_weights(where))]
-    newest = {each.run.model: each.run.weights for each in live if each.run.dataset}
+    newest = newest_weights(asked)
     with_questions = {(each.run.model, each.run.dataset) for each in live if each.samples}
     overtaken, overtaken_here = _overtaken(live), _overtaken(chosen)
 
@@ -93,6 +97,11 @@ def find_gaps(asked: Sequence[Asked], rows: pd.DataFrame, where: Where, source: 
     return list(dict.fromkeys(found))
 
 
+def newest_weights(asked: Sequence[Asked]) -> dict[str, str]:
+    """By variant, the weights that its name stands for now."""
+    return {each.run.model: each.run.weights for each in sorted(asked, key=lambda e: e.time) if each.counts}
+
+
 def any_weights(where: Where) -> Where:
     return {key: values for key, values in where.items() if key not in _NAMING_WEIGHTS}
 
@@ -116,7 +125,7 @@ def describe_gaps(gaps: Collection[Gap]) -> str:
 
 def selected(asked: Sequence[Asked], where: Where) -> list[Asked]:
     """The runs that count, and whose settings pass a filter."""
-    live = [each for each in asked if each.run.dataset and not each.retired]
+    live = [each for each in asked if each.counts]
     configs = [each.run.config() for each in live]
     blank = {key: None for config in configs for key in config}
     return [each for each, config in zip(live, configs, strict=True) if passes(blank | config, where)]
@@ -127,7 +136,7 @@ def live_runs(asked: Sequence[Asked], source: str) -> list[Run]:
     if retired := [each.run for each in asked if each.retired and each.run.dataset]:
         models = listing(sorted({run.model for run in retired}))
         note(f"Left out {counted(len(retired), 'retired run')} of {source} ({models}).")
-    return [each.run for each in asked if each.run.dataset and not each.retired]
+    return [each.run for each in asked if each.counts]
 
 
 def with_requests(rows: pd.DataFrame, asked: Sequence[Asked]) -> pd.DataFrame:

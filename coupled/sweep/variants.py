@@ -9,7 +9,7 @@ from coupled.engines import checkpoint, hardware
 from coupled.records.errors import UserError, note
 from coupled.records.generation import EngineOptions, Variant
 from coupled.records.runs import Run
-from coupled.store.asked import ABSENT
+from coupled.store.asked import ABSENT, newest_weights
 from coupled.store.folder import Store
 from coupled.store.ledger import meet, read_asked
 from coupled.sweep.cells import Cell
@@ -27,8 +27,8 @@ def pin_all(store: Store, cells: Sequence[Cell]) -> dict[str, Pinned]:
     Otherwise a sweep that stops here, or at its questions, would leave the results of older files to pass
     for those of these.
     """
-    asked = [each for each in read_asked(store) if each.run.dataset and not each.retired]
-    current = {each.run.model: each.run.weights for each in sorted(asked, key=lambda each: each.time)}
+    asked = [each for each in read_asked(store) if each.counts]
+    current = newest_weights(asked)
     firsts = {cell.variant.name: cell for cell in cells}
     pins, errors = {}, {}
     for name, cell in firsts.items():
